@@ -1,0 +1,1 @@
+"""The built-in apps, each with a specification for the graph model."""

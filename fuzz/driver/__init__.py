@@ -1,0 +1,1 @@
+"""Plays moves on real workers and records the history."""

@@ -1,0 +1,1 @@
+"""The database that a run uses, and its removal."""

@@ -1,0 +1,1 @@
+"""Finds, shrinks and replays failing schedules."""

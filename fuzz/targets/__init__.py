@@ -1,0 +1,1 @@
+"""What is fuzzed, and how a worker loads it."""

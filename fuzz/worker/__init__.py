@@ -1,0 +1,1 @@
+"""The process that hosts LangGraph, with one runnable thread at a time."""

@@ -1,0 +1,1 @@
+"""A property-based concurrency fuzzer for LangGraph."""
