@@ -1,0 +1,1 @@
+"""The graph model: what a graph should do, worked out without LangGraph."""
