@@ -1,6 +1,7 @@
 """Plain values, and patterns that leave part of a value open."""
 
 import json
+import re
 from typing import Any, TypeAlias
 
 Json: TypeAlias = Any
@@ -32,3 +33,18 @@ def matches(pattern: Json, value: Json) -> bool:
 def canonical(value: Json) -> str:
     """One spelling for equal values, to hash, sort and show them by."""
     return json.dumps(value, sort_keys=True, ensure_ascii=False)
+
+
+_ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|\b[0-9a-f]{32}\b")
+_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:?\d\d)?")
+
+
+def mask(value: Json) -> Json:
+    """Blank out ids and timestamps, which differ between two runs of a correct node."""
+    if isinstance(value, str):
+        return _TIME.sub("<time>", _ID.sub("<id>", value)) if len(value) > 18 else value
+    if isinstance(value, list):
+        return [mask(item) for item in value]
+    if isinstance(value, dict):
+        return {mask(key): mask(item) for key, item in value.items()}
+    return value

@@ -1,0 +1,9 @@
+"""The two ways in which a command ends without a verdict on the target."""
+
+
+class UsageError(Exception):
+    """Wrong usage, or an unusable target, saver or file. The message names the cause."""
+
+
+class EngineError(Exception):
+    """thawline itself failed. That is never a finding, and never a pass."""

@@ -1,0 +1,109 @@
+"""A call in flight, and the gates at which its threads and tasks wait."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from thawline.fuzz.worker.baton import BATON, Strand, current_call
+from thawline.fuzz.worker.protocol import Report
+from thawline.models.moves import Disturbance, GateKind
+
+reports: list[Report] = []
+"""What has happened since the worker last answered the driver."""
+
+
+class InjectedError(ConnectionError):
+    """A fault that the schedule asked for. Retry policies treat it as a dropped connection."""
+
+
+@dataclass(eq=False)
+class Hold:
+    """A thread or task that waits at a gate, or for a lock in Postgres."""
+
+    label: str
+    kind: GateKind
+    release: Callable[[], object] = lambda: None
+    loop_strand: Strand | None = None
+    """For a task, the thread of its loop, which a sync gate may be holding."""
+    strand: Strand | None = None
+    delayed: bool = False
+    failure: Disturbance | None = None
+
+
+@dataclass(eq=False)
+class Call:
+    id: int
+    gated: bool = True
+    holds: list[Hold] = field(default_factory=list)
+    lock_waits: dict[str, Hold] = field(default_factory=dict)
+    """By the name of the connection that waits."""
+    connections: set[Any] = field(default_factory=set)
+    task_labels: dict[str, str] = field(default_factory=dict)
+    """By LangGraph's task id."""
+    positions: Counter[str] = field(default_factory=Counter)
+    cancel: Callable[[], object] | None = None
+    disturbed: bool = False
+    ended: bool = False
+    _arrivals: Counter[str] = field(default_factory=Counter)
+
+    def hold(self, kind: GateKind, label: str) -> Hold:
+        self._arrivals[label] += 1
+        occurrence = self._arrivals[label]
+        hold = Hold(label if occurrence == 1 else f"{label} #{occurrence}", kind)
+        self.holds.append(hold)
+        return hold
+
+
+def gated_call() -> Call | None:
+    """The call that this code runs for, if the driver schedules it."""
+    call = current_call.get()
+    return call if call is not None and call.gated and not call.ended else None
+
+
+def wait(hold: Hold) -> None:
+    strand = BATON.strand
+    assert strand is not None
+    hold.strand = strand
+    hold.release = lambda: BATON.wake(strand)
+    BATON.park(strand)
+
+
+async def await_release(hold: Hold) -> None:
+    loop = asyncio.get_running_loop()
+    released = loop.create_future()
+    hold.loop_strand = BATON.strand
+    hold.release = lambda: loop.call_soon_threadsafe(
+        lambda: released.done() or released.set_result(None)
+    )
+    await released
+
+
+def gate(kind: GateKind, label: str) -> Hold | None:
+    """Wait here until the scheduler lets this thread through."""
+    call = gated_call()
+    if call is None:
+        return None
+    hold = call.hold(kind, label)
+    wait(hold)
+    return _raise_if_asked(hold)
+
+
+async def agate(kind: GateKind, label: str) -> Hold | None:
+    call = gated_call()
+    if call is None:
+        return None
+    hold = call.hold(kind, label)
+    try:
+        await await_release(hold)
+    finally:
+        if hold in call.holds:  # The task was cancelled at the gate.
+            call.holds.remove(hold)
+    return _raise_if_asked(hold)
+
+
+def _raise_if_asked(hold: Hold) -> Hold:
+    if hold.failure in ("fail", "fail-before"):
+        raise InjectedError(f"thawline made `{hold.label}` fail")
+    return hold

@@ -1,0 +1,41 @@
+"""The worker's wall clock and randomness, which repeat from run to run."""
+
+import random
+import sys
+import uuid
+
+import time_machine
+
+from thawline.fuzz.worker.protocol import EPOCH
+
+TICK_SECONDS = 0.001
+"""The time that each gate takes, so that checkpoint ids follow the order of the schedule."""
+
+_uuid_source = random.Random()
+
+
+def install() -> None:
+    """Call before anything imports `uuid4` by name."""
+    uuid.uuid4 = lambda: uuid.UUID(int=_uuid_source.getrandbits(128), version=4)
+
+
+class WallClock:
+    def __init__(self) -> None:
+        self.now = EPOCH
+        self._skew = 0
+        self._traveller = time_machine.travel(EPOCH, tick=False).start()
+
+    def set(self, now: float, skew: int) -> None:
+        self.now, self._skew = now, skew
+        self._traveller.move_to(now + skew)
+
+    def advance(self, seconds: float) -> None:
+        self.set(self.now + seconds, self._skew)
+
+
+def reseed(seed: str) -> None:
+    random.seed(seed)
+    _uuid_source.seed(f"uuid {seed}")
+    # The one private of LangGraph that is touched: ids never go below the last one it made,
+    # so without this a pooled worker would ignore the clock being set back.
+    vars(sys.modules["langgraph.checkpoint.base.id"])["_last_v6_timestamp"] = None

@@ -1,0 +1,140 @@
+"""Watches a graph from outside: a callback handler for nodes and models, and `interrupt()`."""
+
+import inspect
+import sys
+from collections.abc import Callable
+from contextvars import ContextVar
+from functools import wraps
+from typing import Any
+from uuid import UUID
+
+import langgraph.types
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.tracers.context import register_configure_hook
+from langgraph.config import get_config
+from langgraph.errors import GraphInterrupt
+
+from thawline.fuzz.worker.calls import Call, agate, gate, gated_call, reports
+from thawline.fuzz.worker.plain import plain, show
+from thawline.fuzz.worker.protocol import UNNAMED, Raised, RunBegan, TaskEntered
+from thawline.fuzz.worker.saver_gates import path_of
+from thawline.models.history import Answered
+from thawline.models.moves import GateKind
+from thawline.models.reference import Question, Task
+
+_NAMESPACE = "langgraph_checkpoint_ns"
+
+_Wanted = tuple[GateKind, str] | None
+
+
+def current_namespace() -> str:
+    """The running task's namespace, which ends in its id. Empty outside a graph."""
+    try:
+        return str(get_config().get("metadata", {}).get(_NAMESPACE, ""))
+    except RuntimeError:
+        return ""
+
+
+def task_label(call: Call, namespace: str) -> str:
+    return call.task_labels.get(namespace.rpartition(":")[2], "the handler")
+
+
+def _segment(metadata: dict[str, Any]) -> str:
+    path = metadata.get("langgraph_path") or ()
+    if path and path[0] == "__pregel_push":
+        # A `Send` is (push, index, ...); a `@task` call is (push, caller's path, index, ...).
+        index = path[1] if isinstance(path[1], int) else path[2]
+        return f"{metadata['langgraph_node']}[{index}]"
+    return str(metadata["langgraph_node"])
+
+
+def _gating(decide: Callable[..., _Wanted]) -> Any:
+    """A callback that is a coroutine for the async manager and a function for the sync one."""
+
+    def callback(*args: Any, **kwargs: Any) -> None:
+        if wanted := decide(*args, **kwargs):
+            gate(*wanted)
+
+    async def acallback(*args: Any, **kwargs: Any) -> None:
+        if wanted := decide(*args, **kwargs):
+            await agate(*wanted)
+
+    def choose(watcher: "Watcher") -> Any:
+        asker_is_async = sys._getframe(1).f_code.co_flags & inspect.CO_COROUTINE
+        return (acallback if asker_is_async else callback).__get__(watcher)
+
+    return property(choose)
+
+
+class Watcher(BaseCallbackHandler):
+    """One per call."""
+
+    raise_error = True
+    run_inline = True
+
+    def __init__(self, call: Call) -> None:
+        self._call = call
+        self._namespaces: dict[UUID, str] = {}
+
+    def _chain_started(
+        self,
+        serialized: Any,
+        inputs: Any,
+        *,
+        run_id: UUID,
+        parent_run_id: UUID | None = None,
+        metadata: dict[str, Any] | None = None,
+        **_: Any,
+    ) -> _Wanted:
+        call, metadata = self._call, metadata or {}
+        namespace = self._namespaces[run_id] = metadata.get(_NAMESPACE, "")
+        if not namespace:
+            with_input = inputs is not None and not isinstance(inputs, langgraph.types.Command)
+            reports.append(RunBegan(call.id, with_input))
+            return None
+        if parent_run_id is None or self._namespaces.get(parent_run_id) == namespace:
+            return None
+        segment, step = _segment(metadata), metadata["langgraph_step"]
+        parents = path_of(namespace).rpartition("/")[0]
+        label = f"{parents}/{segment} (step {step})".lstrip("/")
+        call.task_labels[namespace.rpartition(":")[2]] = label
+        call.positions[namespace] = 0
+        reports.append(TaskEntered(call.id, namespace, segment, step))
+        return None if segment == "__start__" else ("node", f"node {label}")
+
+    def _model_started(self, *_: Any, metadata: dict[str, Any] | None = None, **__: Any) -> _Wanted:
+        namespace = (metadata or {}).get(_NAMESPACE, "")
+        return "model", f"model call in {task_label(self._call, namespace)}"
+
+    on_chain_start = _gating(_chain_started)
+    on_chat_model_start = _gating(_model_started)
+    on_llm_start = _gating(_model_started)
+
+
+watcher: ContextVar[Watcher | None] = ContextVar("thawline_watcher", default=None)
+"""LangChain adds it to every run's callbacks, whoever builds the config."""
+
+
+def install() -> None:
+    """Call before anything imports `interrupt` by name."""
+    register_configure_hook(watcher, inheritable=True)
+    original = langgraph.types.interrupt
+
+    @wraps(original)
+    def interrupt(value: Any, *args: Any, **kwargs: Any) -> Any:
+        call = gated_call()
+        if call is None:
+            return original(value, *args, **kwargs)
+        namespace = current_namespace()
+        position = call.positions[namespace]
+        call.positions[namespace] += 1
+        try:
+            answer = original(value, *args, **kwargs)
+        except GraphInterrupt as raised:
+            reports.append(Raised(call.id, namespace, position, show(raised.args[0][0])))
+            raise
+        question = Question(Task(UNNAMED, namespace), position, plain(value))
+        reports.append(Answered(call.id, question, plain(answer)))
+        return answer
+
+    vars(langgraph.types)["interrupt"] = interrupt

@@ -1,0 +1,96 @@
+"""Puts asyncio's event loops under the baton and on the virtual clock."""
+
+import asyncio
+import selectors
+from collections.abc import Callable
+from contextvars import Context, copy_context
+from typing import Any
+
+from thawline.fuzz.worker.baton import BATON, Strand, Timer
+from thawline.fuzz.worker.threads import next_serial_number
+
+# How long an idle loop waits for a real socket, such as a connection being opened. It keeps the
+# baton meanwhile, so the reply is handled at the same point of every run.
+_SOCKET_WAIT_SECONDS = 2.0
+
+
+class _Selector(selectors.DefaultSelector):
+    def __init__(self) -> None:
+        super().__init__()
+        self._parked: Strand | None = None
+
+    def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
+        strand = BATON.strand
+        if strand is None:
+            return super().select(timeout)
+        if timeout == 0:
+            return []
+        has_sockets = len(self.get_map()) > 1  # One is the loop's own wake-up pipe.
+        if has_sockets and (events := super().select(_SOCKET_WAIT_SECONDS)):
+            return events
+        self._parked = strand
+        BATON.park(strand)
+        return []
+
+    def wake(self) -> None:
+        if self._parked is not None:
+            BATON.wake(self._parked)
+            self._parked = None
+
+
+class _Numbered:
+    """Hashes by age, so that sets of futures have the same order in every run."""
+
+    def __hash__(self) -> int:
+        if "_number" not in vars(self):
+            self._number = next_serial_number()
+        return self._number
+
+
+class _Future(_Numbered, asyncio.Future[Any]):
+    pass
+
+
+class _Task(_Numbered, asyncio.Task[Any]):
+    pass
+
+
+class Loop(asyncio.SelectorEventLoop):
+    def __init__(self, selector: object = None) -> None:
+        self._turns = _Selector()
+        super().__init__(self._turns)
+        self.set_task_factory(lambda loop, coro, **options: _Task(coro, loop=loop, **options))
+
+    def create_future(self) -> asyncio.Future[Any]:
+        return _Future(loop=self)
+
+    def call_soon_threadsafe(
+        self, callback: Callable[..., object], *args: Any, context: Context | None = None
+    ) -> asyncio.Handle:
+        handle = self.call_soon(callback, *args, context=context)
+        self._turns.wake()
+        return handle
+
+    def call_at(
+        self,
+        when: float,
+        callback: Callable[..., object],
+        *args: Any,
+        context: Context | None = None,
+    ) -> asyncio.TimerHandle:
+        context = context or copy_context()
+        handle = asyncio.TimerHandle(when, callback, args, self, context)
+
+        def fire() -> None:
+            self.call_soon_threadsafe(
+                lambda: handle.cancelled() or callback(*args), context=context
+            )
+
+        BATON.timers.append(Timer(when, fire, lambda: handle.cancelled() or self.is_closed()))
+        return handle
+
+
+def install() -> None:
+    """Make `asyncio.run` in an app use such a loop too."""
+    for module in (asyncio, asyncio.events):
+        vars(module)["new_event_loop"] = Loop

@@ -1,0 +1,81 @@
+"""Turns an app's values into plain JSON that is the same in every correct run."""
+
+import dataclasses
+import datetime
+import enum
+import pickle
+import re
+import uuid
+from collections.abc import Mapping
+from typing import Any
+
+from langchain_core.messages import BaseMessage
+from langgraph.types import Interrupt
+from pydantic import BaseModel
+
+from thawline.fuzz.worker.protocol import Shown
+from thawline.models.values import Json, canonical, mask
+
+_ADDRESS = re.compile(r" at 0x[0-9a-f]+")
+_DEPTH_MAX = 40
+
+replacements: dict[str, str] = {}
+"""Text that must not reach a history, such as the run's thread id, and what stands for it."""
+
+
+def plain(value: Any, depth: int = 0) -> Json:
+    if depth > _DEPTH_MAX:
+        return "<deep>"
+    if isinstance(value, enum.Enum):
+        return plain(value.value, depth)
+    if value is None or isinstance(value, bool | int):
+        return value
+    if isinstance(value, float):
+        return float(value) if abs(value) < float("inf") else repr(value)
+    if isinstance(value, str):
+        for text, stand_in in replacements.items():
+            value = value.replace(text, stand_in)
+        return mask(str(value))
+    if isinstance(value, Mapping):
+        return _plain_mapping(value, depth + 1)
+    if isinstance(value, list | tuple):
+        return [plain(item, depth + 1) for item in value]
+    if isinstance(value, set | frozenset):
+        return sorted((plain(item, depth + 1) for item in value), key=canonical)
+    return plain(_opened(value), depth + 1)
+
+
+def _plain_mapping(mapping: Mapping[Any, Any], depth: int) -> Json:
+    result: dict[str, Json] = {}
+    for key, item in mapping.items():
+        name = plain(str(key))
+        while name in result:  # Two keys that were ids.
+            name += "'"
+        result[name] = plain(item, depth)
+    return result
+
+
+def _opened(value: Any) -> Any:
+    if isinstance(value, BaseMessage):
+        message: dict[str, Any] = {"role": value.type, "content": value.content}
+        if calls := getattr(value, "tool_calls", None):
+            message["tool_calls"] = [{"name": c["name"], "args": c["args"]} for c in calls]
+        return message
+    if isinstance(value, BaseModel):
+        return dict(value)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, datetime.datetime):
+        return "<time>"
+    if isinstance(value, uuid.UUID):
+        return str(value)
+    return _ADDRESS.sub("", repr(value))
+
+
+def show(question: Interrupt) -> Shown:
+    payload = plain(question.value)
+    try:
+        pickled = pickle.dumps(question)
+    except Exception:  # A payload of a local class: the saver may store what pickle cannot.
+        pickled = pickle.dumps(Interrupt(payload, question.id))
+    return Shown(question.id, payload, pickled)

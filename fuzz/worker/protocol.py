@@ -1,0 +1,223 @@
+"""The messages between the driver and a worker. The driver never imports LangGraph."""
+
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from thawline.fuzz.targets.target import Target
+from thawline.models.history import CallKind, Checkpoint, Event, Status
+from thawline.models.moves import Disturbance, Gate, Setup
+from thawline.models.values import Json
+
+EPOCH = 1_767_225_600.0
+"""Where the virtual wall clock stands when a run begins: 2026-01-01, 00:00 UTC."""
+
+UNNAMED = -1
+"""The turn of a task as a worker reports it. Its path is LangGraph's namespace, with ids."""
+
+
+@dataclass(frozen=True)
+class Access:
+    """How a worker reaches the run's database."""
+
+    dsn: str
+    direct_dsn: str
+    """The same, but never through PgBouncer."""
+
+    @property
+    def pooled(self) -> bool:
+        return self.dsn != self.direct_dsn
+
+
+@dataclass(frozen=True)
+class Load:
+    target: Target
+    access: Access
+    tag: str
+    """Begins the `application_name` of each of the worker's connections."""
+    create_tables: bool
+
+
+@dataclass(frozen=True)
+class Ready:
+    """What loading the target showed."""
+
+    sync: bool = True
+    """Whether sync calls can drive it."""
+    async_: bool = True
+    stock_tables: bool = True
+    keeps_lineage: bool = True
+    nodes: tuple[str, ...] = ()
+    libraries: tuple[str, ...] = ()
+    """Installed modules that it imported, to warm later workers with."""
+
+
+@dataclass(frozen=True)
+class Unusable:
+    """The target, saver or guard is at fault."""
+
+    message: str
+
+
+@dataclass(frozen=True)
+class Broken:
+    """thawline is at fault."""
+
+    traceback: str
+
+
+@dataclass(frozen=True)
+class Begin:
+    """Starts a run on a worker."""
+
+    name: str
+    thread_id: str
+    seed: str
+    setup: Setup
+
+
+@dataclass(frozen=True)
+class World:
+    """What a worker cannot know by itself."""
+
+    now: float
+    skew: int
+    connected: bool
+    effects_run: frozenset[str]
+    blocked: frozenset[str]
+    """The connections, in any worker, that wait for a lock in Postgres."""
+
+
+@dataclass(frozen=True)
+class Shown:
+    """A question as a caller gets it."""
+
+    id: str
+    payload: Json
+    pickled: bytes
+
+
+@dataclass(frozen=True)
+class Order:
+    """A call to start. A `read` passes no gates."""
+
+    kind: CallKind | Literal["read"]
+    input: Json = None
+    answers: tuple[tuple[Shown, Json], ...] = ()
+    by_id: bool = True
+    pinned: Json = None
+    """The `configurable` of an earlier checkpoint."""
+    with_past: bool = False
+    with_stored: bool = False
+
+
+@dataclass(frozen=True)
+class Drive:
+    """Run one call until it ends, waits, or reaches the gate `until`."""
+
+    world: World
+    call: int
+    order: Order | None = None
+    until: str | None = None
+    then: Disturbance | None = None
+    patient: bool = False
+    """No other call can move, so this one may sleep for as long as it likes."""
+    begin: Begin | None = None
+
+
+@dataclass(frozen=True)
+class Poll:
+    """Ask how the worker's calls stand, after something happened elsewhere."""
+
+    world: World
+    passed_seconds: float = 0
+
+
+@dataclass(frozen=True)
+class RunBegan:
+    call: int
+    with_input: bool
+
+
+@dataclass(frozen=True)
+class RootLoaded:
+    call: int
+    checkpoint: str | None
+    step: int
+
+
+@dataclass(frozen=True)
+class TaskEntered:
+    call: int
+    namespace: str
+    segment: str
+    step: int
+
+
+@dataclass(frozen=True)
+class Raised:
+    """An `interrupt()` raised."""
+
+    call: int
+    namespace: str
+    position: int
+    shown: Shown
+
+
+@dataclass(frozen=True)
+class Returned:
+    call: int
+    status: Status
+    value: Json = None
+    shown: tuple[Shown, ...] = ()
+    error: str = ""
+    message: str = ""
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """A checkpoint in the thread's history."""
+
+    configurable: Json
+    step: int
+    values: Json
+    next: tuple[str, ...]
+    shown: tuple[Shown, ...]
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    checkpoint: str | None
+    values: Json
+    shown: tuple[Shown, ...]
+    next: tuple[str, ...]
+    finished: bool
+    past: tuple[Earlier, ...] = ()
+    stored: tuple[Checkpoint, ...] = ()
+
+
+Report: TypeAlias = Event | RunBegan | RootLoaded | TaskEntered | Raised | Returned
+
+
+@dataclass(frozen=True)
+class Standing:
+    """A call in flight."""
+
+    can_move: bool
+    sleeps: bool
+    in_transaction: bool
+    waits_on_row: bool
+
+
+@dataclass(frozen=True)
+class Progress:
+    now: float
+    reports: tuple[Report, ...] = ()
+    passed: tuple[Gate, ...] = ()
+    reached: bool = False
+    calls: dict[int, Standing] = field(default_factory=dict)
+    blocked: frozenset[str] = frozenset()
+    snapshot: Snapshot | None = None
+
+
+Command: TypeAlias = Load | Drive | Poll
+Answer: TypeAlias = Ready | Unusable | Broken | Progress

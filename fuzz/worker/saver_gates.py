@@ -1,0 +1,142 @@
+"""Makes each call of a saver a gate, and reports the checkpoints that it loads and saves."""
+
+import inspect
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import wraps
+from typing import Any
+
+from psycopg import pq
+
+from thawline.fuzz.worker.calls import (
+    Call,
+    Hold,
+    InjectedError,
+    agate,
+    gate,
+    gated_call,
+    reports,
+)
+from thawline.fuzz.worker.protocol import RootLoaded
+from thawline.fuzz.worker.sql_gates import enclosing
+from thawline.models.history import Checkpoint, Saved, Saving
+from thawline.models.moves import GateKind
+
+# Any other method, such as `list`, still meets the gates of its SQL.
+_METHODS: dict[str, GateKind] = {
+    "get_tuple": "read",
+    "get_delta_channel_history": "read",
+    "put": "write",
+    "put_writes": "write",
+    "delete_thread": "write",
+}
+_TASK_ID = re.compile(r":[^|]*")
+
+_gated_classes: set[type] = set()
+
+
+def install(saver_class: type) -> None:
+    """Gates the class, not an instance: LangGraph may copy a saver, and an app may make its own."""
+    if saver_class in _gated_classes:
+        return
+    _gated_classes.add(saver_class)
+    for method in _METHODS:
+        for name in (method, f"a{method}"):
+            if original := getattr(saver_class, name, None):
+                setattr(saver_class, name, _gated(method, original))
+
+
+def path_of(namespace: str) -> str:
+    """A namespace without its task ids."""
+    return _TASK_ID.sub("", namespace).replace("|", "/")
+
+
+def describe(config: Any, checkpoint: Any, metadata: Any) -> Checkpoint:
+    """`config` is the parent's."""
+    configurable = config["configurable"]
+    parent = configurable.get("checkpoint_id")
+    return Checkpoint(
+        namespace=configurable.get("checkpoint_ns", ""),
+        id=checkpoint["id"],
+        parent=parent if parent != checkpoint["id"] else None,
+        step=metadata.get("step", -1),
+        channels=frozenset(checkpoint["channel_values"]),
+    )
+
+
+class _SaverCall:
+    def __init__(self, call: Call, method: str, arguments: Mapping[str, Any]) -> None:
+        self._call = call
+        self._method = method
+        self._arguments = arguments
+        self._saving: Checkpoint | None = None
+        config = arguments.get("config") or {}
+        self._namespace = config.get("configurable", {}).get("checkpoint_ns", "")
+
+    def label(self) -> str:
+        if self._method == "put_writes":
+            task = self._call.task_labels.get(self._arguments.get("task_id", ""), "the caller")
+            return f"put_writes of {task}"
+        words = [self._method, path_of(self._namespace)]
+        if self._method == "put":
+            words.append(f"(step {self._arguments['metadata'].get('step')})")
+        return " ".join(filter(None, words))
+
+    @contextmanager
+    def running(self, hold: Hold | None) -> Iterator[None]:
+        assert hold is not None
+        if self._method == "put":
+            given = self._arguments
+            self._saving = describe(given["config"], given["checkpoint"], given["metadata"])
+            reports.append(Saving(self._call.id, self._saving))
+        token = enclosing.set(hold.label)
+        try:
+            yield
+        finally:
+            enclosing.reset(token)
+        if hold.failure == "fail-after":
+            raise InjectedError(f"thawline made `{hold.label}` fail after it took effect")
+
+    def returned(self, result: Any) -> Any:
+        if self._saving and not any(
+            connection.pgconn.transaction_status == pq.TransactionStatus.INTRANS
+            for connection in self._call.connections
+        ):
+            reports.append(Saved(self._call.id, self._saving))
+        if self._method == "get_tuple" and not self._namespace:
+            checkpoint = result.checkpoint["id"] if result else None
+            step = result.metadata.get("step", -1) if result else -2
+            reports.append(RootLoaded(self._call.id, checkpoint, step))
+        return result
+
+
+def _gated(method: str, original: Any) -> Any:
+    kind = _METHODS[method]
+    names = {
+        "put": ("config", "checkpoint", "metadata"),
+        "put_writes": ("config", "writes", "task_id"),
+        "delete_thread": (),
+    }.get(method, ("config",))
+
+    def begin(args: Any, kwargs: Any) -> _SaverCall | None:
+        call = gated_call()
+        if call is None or enclosing.get():  # One saver method may call another.
+            return None
+        return _SaverCall(call, method, dict(zip(names, args, strict=False), **kwargs))
+
+    @wraps(original)
+    def gated(saver: Any, *args: Any, **kwargs: Any) -> Any:
+        if (saver_call := begin(args, kwargs)) is None:
+            return original(saver, *args, **kwargs)
+        with saver_call.running(gate(kind, saver_call.label())):
+            return saver_call.returned(original(saver, *args, **kwargs))
+
+    @wraps(original)
+    async def agated(saver: Any, *args: Any, **kwargs: Any) -> Any:
+        if (saver_call := begin(args, kwargs)) is None:
+            return await original(saver, *args, **kwargs)
+        with saver_call.running(await agate(kind, saver_call.label())):
+            return saver_call.returned(await original(saver, *args, **kwargs))
+
+    return agated if inspect.iscoroutinefunction(original) else gated

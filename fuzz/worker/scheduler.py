@@ -1,0 +1,99 @@
+"""Decides which gate of the driven call opens next."""
+
+from thawline.fuzz.postgres.backends import Backends
+from thawline.fuzz.worker.baton import BATON, Timer
+from thawline.fuzz.worker.calls import Call, Hold
+from thawline.fuzz.worker.clock import TICK_SECONDS, WallClock
+from thawline.fuzz.worker.protocol import Drive
+from thawline.models.moves import Gate, GateKind, can_disturb
+
+# Left alone, a saver call that has begun goes on, and saves land before the graph moves on.
+_URGENCY: dict[GateKind, int] = {"sql": 0, "read": 1, "write": 1}
+
+# While another call is held, a sleeper may be polling for it. It gets a few short naps, which
+# leave the wall clock alone so that no lease expires unasked, and then counts as waiting.
+_NAPS_MAX = 8
+_NAP_SECONDS_MAX = 2.0
+_SLEEPS_MAX = 500
+
+
+class Scheduler:
+    """Serves one `Drive`."""
+
+    def __init__(
+        self, drive: Drive, call: Call, others: list[Call], clock: WallClock, backends: Backends
+    ) -> None:
+        self._drive = drive
+        self._call = call
+        self._calls = [call, *others]
+        self._clock = clock
+        self._backends = backends
+        self._sleeps = 0
+        self.passed: list[Gate] = []
+        self.reached: Hold | None = None
+
+    def step(self) -> bool:
+        """Let one thing go on. False once the call has ended, waits or is at the wanted gate."""
+        call = self._call
+        if call.ended or self.reached:
+            return False
+        for name in list(call.lock_waits):
+            if not self._backends.lock_awaited(name):
+                call.lock_waits.pop(name).release()
+                return True
+        holds = open_holds(call, self._calls)
+        if not holds:
+            return self._sleep()
+        hold = min(holds, key=lambda hold: (hold.delayed, _URGENCY.get(hold.kind, 2)))
+        if hold.label == self._drive.until and self._may_disturb(hold):
+            self.reached = hold
+            return False
+        contested = hold.kind != "sql" and not hold.delayed and len(holds) > 1
+        self.passed.append(Gate(hold.label, hold.kind, contested))
+        call.holds.remove(hold)
+        self._clock.advance(TICK_SECONDS)
+        hold.release()
+        return True
+
+    def _may_disturb(self, hold: Hold) -> bool:
+        then = self._drive.then
+        if then == "cancel" and self._call.cancel is None:
+            return False
+        return then is not None and can_disturb(then, hold.kind)
+
+    def _sleep(self) -> bool:
+        own = timers_of(self._call)
+        if not own:
+            return False
+        timer = min(own, key=lambda timer: timer.deadline)
+        seconds = max(0.0, timer.deadline - BATON.monotonic)
+        self._sleeps += 1
+        if self._drive.patient:
+            if self._sleeps > _SLEEPS_MAX:
+                return False
+            self._clock.advance(seconds)
+            self._backends.set_clock(self._clock.now)
+        elif self._sleeps > _NAPS_MAX or seconds > _NAP_SECONDS_MAX:
+            return False
+        BATON.monotonic += seconds
+        # Threads that belong to no call, such as a pool's, keep up with the clock.
+        for due in [*(t for t in timers_of(None) if t.deadline <= BATON.monotonic), timer]:
+            BATON.timers.remove(due)
+            due.fire()
+        return True
+
+
+def open_holds(call: Call, calls: list[Call]) -> list[Hold]:
+    """The holds of `call` that could go on: a task cannot while its loop's thread is held."""
+    held = {
+        hold.strand
+        for other in calls
+        for hold in (*other.holds, *other.lock_waits.values())
+        if hold.strand
+    }
+    return [hold for hold in call.holds if hold.loop_strand not in held]
+
+
+def timers_of(call: Call | None) -> list[Timer]:
+    BATON.timers[:] = [timer for timer in BATON.timers if not timer.is_cancelled()]
+    return [timer for timer in BATON.timers if timer.call is call]

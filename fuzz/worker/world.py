@@ -1,0 +1,102 @@
+"""The outside world as an app meets it: each effect is a gate, then an entry in the ledger."""
+
+import inspect
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+from thawline.fuzz.worker.calls import Call, agate, gate, gated_call, reports
+from thawline.fuzz.worker.graph_gates import current_namespace, task_label
+from thawline.fuzz.worker.guarding import Guarding
+from thawline.fuzz.worker.plain import plain
+from thawline.fuzz.worker.protocol import UNNAMED
+from thawline.models.history import EffectRan
+from thawline.models.reference import Effect, Task
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+guarding: ContextVar[Guarding] = ContextVar("thawline_guarding")
+
+
+@dataclass
+class Surroundings:
+    worker_name: str = "A"
+    effects_run: set[str] = field(default_factory=set)
+
+
+surroundings = Surroundings()
+
+
+def worker_name() -> str:
+    return surroundings.worker_name
+
+
+def has_run(name: str) -> bool:
+    """Whether the run's ledger holds an effect of this name."""
+    return name in surroundings.effects_run
+
+
+class _Attempt:
+    def __init__(self, call: Call, name: str, arguments: Any) -> None:
+        namespace = current_namespace()
+        self._call = call
+        self._effect = Effect(Task(UNNAMED, namespace), name, plain(arguments))
+        self.label = f"effect {name} in {task_label(call, namespace)}"
+
+    def enter_in_ledger(self, key: str | None) -> None:
+        surroundings.effects_run.add(self._effect.name)
+        reports.append(EffectRan(self._call.id, self._effect, key))
+
+
+def perform(
+    name: str, arguments: Any, body: Callable[[], Any] = lambda: None, key: str | None = None
+) -> Any:
+    """`key` is the app's own idempotency key, if it sends one."""
+    call = gated_call()
+    if call is None:
+        return body()
+    attempt = _Attempt(call, name, arguments)
+
+    def run(guard_key: str | None) -> Any:
+        gate("effect", attempt.label)
+        attempt.enter_in_ledger(guard_key or key)
+        return body()
+
+    return guarding.get().effect(name, arguments, run)
+
+
+async def aperform(
+    name: str,
+    arguments: Any,
+    body: Callable[[], Awaitable[Any]] | None = None,
+    key: str | None = None,
+) -> Any:
+    call = gated_call()
+    if call is None:
+        return await body() if body else None
+    attempt = _Attempt(call, name, arguments)
+
+    async def run(guard_key: str | None) -> Any:
+        await agate("effect", attempt.label)
+        attempt.enter_in_ledger(guard_key or key)
+        return await body() if body else None
+
+    return await guarding.get().aeffect(name, arguments, run)
+
+
+def effect(function: Function) -> Function:
+    """Declare a function of a built-in app an effect."""
+    name, bind = function.__name__, inspect.signature(function).bind
+
+    @wraps(function)
+    def gated(*args: Any, **kwargs: Any) -> Any:
+        return perform(name, bind(*args, **kwargs).arguments, lambda: function(*args, **kwargs))
+
+    @wraps(function)
+    async def agated(*args: Any, **kwargs: Any) -> Any:
+        arguments = bind(*args, **kwargs).arguments
+        return await aperform(name, arguments, lambda: function(*args, **kwargs))
+
+    return cast(Function, agated if inspect.iscoroutinefunction(function) else gated)
