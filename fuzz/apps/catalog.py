@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 from thawline.fuzz.apps import specs
 from thawline.models.graph.interpreter import GraphModel
+from thawline.models.graph.layout import inputs_of, lay_out
+from thawline.models.graph.program_json import from_json
 from thawline.models.reference import Reference
 from thawline.models.values import Json
 
@@ -90,3 +92,18 @@ APPS: dict[str, App] = {
         answers=_yes_or_no,
     ),
 }
+
+
+def generated_app(program_json: Json) -> App:
+    """The app for a program, which its module's `build` takes as a third argument.
+
+    Raises ValueError if the program is malformed.
+    """
+    program = from_json(program_json)
+    return App(
+        module="thawline.fuzz.apps.generated",
+        summary="A program drawn along with the schedule.",
+        inputs=inputs_of(program),
+        reference=GraphModel(lay_out(program)),
+        answers=_yes_or_no,
+    )

@@ -14,8 +14,6 @@ from typing import Any, assert_never
 
 from thawline.models.graph.spec import (
     START,
-    Body,
-    Context,
     Entrypoint,
     Function,
     Graph,
@@ -125,13 +123,19 @@ class _Stepper:
 class _TaskRun:
     """One logical task, and the `Context` of its body."""
 
-    def __init__(self, thread: _Thread, path: str, body: Body, argument: Json) -> None:
+    def __init__(
+        self, thread: _Thread, path: str, node: Function | Subgraph, argument: Json
+    ) -> None:
         self._thread = thread
         self._task = Task(thread.turn, path)
         self._questions = 0
         self._calls = 0
         self._attempts_per_start = 1
-        self.progress = _Stepper(body(self, argument))
+        self.progress = _Stepper(
+            node.body(self, argument)
+            if isinstance(node, Function)
+            else self._run_subgraph(node, argument)
+        )
 
     def start(self) -> None:
         """Go on from where the body waits. LangGraph gets there by starting it again."""
@@ -154,14 +158,17 @@ class _TaskRun:
 
     async def call(self, functions: Sequence[Function], argument: Json) -> list[Json]:
         tasks = [
-            _TaskRun(self._thread, f"{self._task.path}/{each.name}[{index}]", each.body, argument)
+            _TaskRun(self._thread, f"{self._task.path}/{each.name}[{index}]", each, argument)
             for index, each in enumerate(functions, start=self._calls)
         ]
         self._calls += len(tasks)
         return await _run_together(tasks)
 
-    async def invoke(self, graph: Graph, value: State) -> State:
-        return await _GraphRun(self._thread, graph, prefix=f"{self._task.path}/").run(value)
+    async def _run_subgraph(self, node: Subgraph, value: State) -> State:
+        state = await _GraphRun(self._thread, node.graph, prefix=f"{self._task.path}/").run(value)
+        keys = node.graph.outputs
+        output = {key: state[key] for key in state if keys is None or key in keys}
+        return node.adapter(value, output) if node.adapter else output
 
 
 async def _run_together(tasks: Sequence[_TaskRun]) -> list[Json]:
@@ -182,7 +189,7 @@ class _GraphRun:
         self._thread = thread
         self._graph = graph
         self._prefix = prefix
-        self._bodies = {node.name: _body_of(node) for node in graph.nodes}
+        self._nodes = {node.name: node for node in graph.nodes}
         self._state = empty_state(graph.channels)
         self._tasks: list[_TaskRun] = []
         self.finished = False
@@ -248,17 +255,7 @@ class _GraphRun:
 
     def _task(self, name: str, index: str, visit: int, argument: Json) -> _TaskRun:
         path = f"{self._prefix}{name}{index}" + (f"#{visit}" if visit > 1 else "")
-        return _TaskRun(self._thread, path, self._bodies[name], argument)
-
-
-def _body_of(node: Function | Subgraph) -> Body:
-    if isinstance(node, Function):
-        return node.body
-
-    async def run_subgraph(context: Context, state: State) -> State:
-        return await context.invoke(node.graph, state)
-
-    return run_subgraph
+        return _TaskRun(self._thread, path, self._nodes[name], argument)
 
 
 class _EntrypointRun:
@@ -279,6 +276,6 @@ class _EntrypointRun:
     async def run(self, value: Json) -> None:
         self.finished = False
         argument = {"input": value, "previous": self._previous}
-        task = _TaskRun(self._thread, self._function.name, self._function.body, argument)
+        task = _TaskRun(self._thread, self._function.name, self._function, argument)
         [self._previous] = await _run_together([task])
         self.finished = True

@@ -43,9 +43,6 @@ class Context(Protocol):
     async def call(self, functions: Sequence[Function], argument: Json) -> list[Json]:
         """Run each function as a `@task`, all at once, and wait for their results."""
 
-    async def invoke(self, graph: Graph, value: State) -> State:
-        """Run a subgraph to its end."""
-
 
 Body: TypeAlias = Callable[[Context, Json], Coroutine[Any, Any, Json]]
 
@@ -62,10 +59,12 @@ class Function:
 
 @dataclass(frozen=True)
 class Subgraph:
-    """A graph added as a node. Its whole final state is what the node writes."""
+    """A graph as a node. The final values of its outputs are what the node writes."""
 
     name: str
     graph: Graph
+    adapter: Callable[[State, State], State] | None = None
+    """If given, a plain node invokes the graph, and writes `adapter(input, output)` instead."""
 
 
 @dataclass(frozen=True)
@@ -101,6 +100,8 @@ class Graph:
     joins: tuple[Join, ...] = ()
     pause_before: frozenset[str] = frozenset()
     pause_after: frozenset[str] = frozenset()
+    outputs: frozenset[str] | None = None
+    """The keys that it gives back as a subgraph, if not all."""
 
 
 @dataclass(frozen=True)
