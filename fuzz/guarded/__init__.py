@@ -1,0 +1,1 @@
+"""What each `--guard` name means to a worker."""

@@ -1,0 +1,104 @@
+import threading
+
+import pytest
+from langgraph.types import Command, interrupt
+
+from thawline.guards import Claim
+
+
+@pytest.mark.parametrize("durability", ["async", "exit"])
+def test_eight_racing_resumes_delete_once_and_all_return(stage, chain, durability):
+    deletions, all_answered = [], threading.Barrier(8, timeout=20)
+
+    def ask(state):
+        answer = interrupt("delete?")
+        all_answered.wait()
+        return answer
+
+    def build(worker):
+        def delete(state):
+            worker.guard.run("delete", lambda: deletions.append(7))
+            return "deleted"
+
+        return chain(ask=ask, delete=delete).compile(worker.saver)
+
+    worker = stage.worker(Claim, build)
+    worker.invoke({"log": []})
+    resume = Command(resume="yes")
+    calls = [stage.start(worker.invoke, resume, durability=durability) for _ in range(8)]
+
+    assert [call.result() for call in calls] == [{"log": ["yes", "deleted"]}] * 8
+    assert deletions == [7]
+    assert stage.forks()
+
+
+def test_a_rerun_gets_the_first_result(stage, chain):
+    tickets = iter(range(1, 9))
+
+    def build(worker):
+        def node(state):
+            first, second = (worker.guard.run("open", lambda: next(tickets)) for _ in range(2))
+            return [first, second, interrupt("close?")]
+
+        return chain(node=node).compile(worker.saver)
+
+    worker = stage.worker(Claim, build, shared_connection=True)
+
+    assert worker.answer(worker.ask({"log": []}), "yes") == {"log": [[1, 2, "yes"]]}
+
+
+def test_a_business_key_holds_outside_any_graph(sync_stage):
+    claim = Claim(sync_stage.connect())
+    claim.setup()
+    key = "order '1'; %s \0" + "x" * 10_000
+
+    assert claim.run("pay", lambda: "paid", key=key) == "paid"
+    assert claim.run("pay", lambda: "paid again", key=key) == "paid"
+    assert claim.run("ship", lambda: "shipped", key=key) == "shipped"
+
+
+def test_an_effect_that_raised_stays_claimed_until_an_operator_clears_it(sync_stage):
+    claim = Claim(sync_stage.connect())
+    claim.setup()
+    with pytest.raises(ZeroDivisionError):
+        claim.run("pay", lambda: 1 / 0, key="1")
+
+    assert claim.run("pay", lambda: "paid", key="1") is None
+    sync_stage.sql("UPDATE thawline_claims SET executed_at = NULL WHERE finished_at IS NULL")
+    assert claim.run("pay", lambda: "paid", key="1") == "paid"
+
+
+def test_a_result_that_cannot_be_stored_still_reaches_its_caller(sync_stage):
+    claim, handle = Claim(sync_stage.connect()), object()
+    claim.setup()
+
+    assert claim.run("open", lambda: handle, key="1") is handle
+    assert claim.run("open", lambda: handle, key="1") is None
+
+
+def test_async_nodes_claim_too(async_stage, chain):
+    sent = []
+
+    async def send():
+        sent.append("mail")
+        return len(sent)
+
+    def build(worker):
+        async def node(state):
+            return {"log": [await worker.guard.arun("send", send), interrupt("read?")]}
+
+        return chain().add_node(node).set_entry_point("node").compile(worker.saver)
+
+    worker = async_stage.worker(Claim, build)
+
+    assert worker.answer(worker.ask({"log": []}), "yes") == {"log": [1, "yes"]}
+    assert sent == ["mail"]
+
+
+def test_an_effect_with_no_key_needs_a_guarded_call(sync_stage, chain):
+    def build(worker):
+        return chain(node=lambda _: worker.guard.run("pay", print)).compile(worker.saver)
+
+    worker = sync_stage.worker(Claim, build)
+    with pytest.raises(RuntimeError, match="run the graph through this guard"):
+        worker.graph.invoke({"log": []}, worker.config)
