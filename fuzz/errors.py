@@ -1,4 +1,4 @@
-"""The two ways in which a command ends without a verdict on the target."""
+"""The ways in which a command ends without a verdict on the target."""
 
 
 class UsageError(Exception):
@@ -7,3 +7,7 @@ class UsageError(Exception):
 
 class EngineError(Exception):
     """thawline itself failed. That is never a finding, and never a pass."""
+
+
+class Inconclusive(Exception):
+    """The target cannot be judged, as when two undisturbed runs of it differ."""

@@ -1,8 +1,21 @@
 """What is fuzzed, as plain data that a case can hold."""
 
+import difflib
+from collections.abc import Collection
 from dataclasses import dataclass
 
+from thawline.fuzz.apps.catalog import APPS
+from thawline.fuzz.errors import UsageError
+from thawline.fuzz.guarded.registry import GUARDS
 from thawline.models.values import Json
+
+
+GENERATED = "generated"
+"""The built-in app whose program is drawn along with the schedule."""
+
+SAVERS = tuple(
+    f"postgres{form}{mode}" for form in ("", "-pool", "-shallow") for mode in ("", "-async")
+)
 
 
 @dataclass(frozen=True)
@@ -13,3 +26,24 @@ class Target:
     saver: str = "postgres"
     inputs: tuple[Json, ...] = ()
     answers: tuple[Json, ...] = ()
+
+
+def check_names(target: Target) -> None:
+    if not is_users(target.app):
+        check_name("app", target.app, (*APPS, GENERATED), ", or path/to/file.py:name")
+    for what, name, known in (("guard", target.guard, GUARDS), ("saver", target.saver, SAVERS)):
+        if ":" not in name:
+            check_name(what, name, known, ", or path/to/file.py:name")
+
+
+def is_users(app: str) -> bool:
+    return ":" in app or app.endswith(".json")
+
+
+def check_name(what: str, name: str, known: Collection[str], alternative: str = "") -> None:
+    if name not in known:
+        close = difflib.get_close_matches(name, known, n=1)
+        hint = f"did you mean `{close[0]}`? " if close else ""
+        raise UsageError(
+            f"unknown {what} `{name}`: {hint}Use one of {', '.join(known)}{alternative}"
+        )

@@ -49,6 +49,7 @@ class Baton:
         self._ready: deque[Strand] = deque()
         self._spare: list[Strand] = []
         self._control = Strand()
+        self._failure: Exception | None = None
         self._step: Callable[[], bool] = lambda: False
 
     @property
@@ -60,6 +61,8 @@ class Baton:
         """Let strands run. Whenever none can, call `step`, until it has nothing more to do."""
         self._step = step
         self._hand_over(self._control)
+        if self._failure:
+            raise self._failure
 
     def wake(self, strand: Strand) -> None:
         self._ready.append(strand)
@@ -125,7 +128,11 @@ class Baton:
     def _next(self) -> Strand:
         # The thread that parks takes the scheduler's step itself, which saves two switches.
         while not self._ready:
-            if not self._step():
+            try:
+                if not self._step():
+                    return self._control
+            except Exception as failure:  # Ours, so it must not surface in the app's thread.
+                self._failure = failure
                 return self._control
         return self._ready.popleft()
 

@@ -35,6 +35,7 @@ class Hold:
 @dataclass(eq=False)
 class Call:
     id: int
+    thread_id: str
     gated: bool = True
     holds: list[Hold] = field(default_factory=list)
     lock_waits: dict[str, Hold] = field(default_factory=dict)
@@ -45,6 +46,8 @@ class Call:
     positions: Counter[str] = field(default_factory=Counter)
     cancel: Callable[[], object] | None = None
     disturbed: bool = False
+    replied: bool = False
+    """Its caller has heard back. A cancelled call may still have threads at work."""
     ended: bool = False
     _arrivals: Counter[str] = field(default_factory=Counter)
 

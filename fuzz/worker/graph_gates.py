@@ -17,7 +17,6 @@ from langgraph.errors import GraphInterrupt
 from thawline.fuzz.worker.calls import Call, agate, gate, gated_call, reports
 from thawline.fuzz.worker.plain import plain, show
 from thawline.fuzz.worker.protocol import UNNAMED, Raised, RunBegan, TaskEntered
-from thawline.fuzz.worker.saver_gates import path_of
 from thawline.models.history import Answered
 from thawline.models.moves import GateKind
 from thawline.models.reference import Question, Task
@@ -75,6 +74,7 @@ class Watcher(BaseCallbackHandler):
     def __init__(self, call: Call) -> None:
         self._call = call
         self._namespaces: dict[UUID, str] = {}
+        self._paths: dict[str, str] = {}
 
     def _chain_started(
         self,
@@ -92,14 +92,15 @@ class Watcher(BaseCallbackHandler):
             with_input = inputs is not None and not isinstance(inputs, langgraph.types.Command)
             reports.append(RunBegan(call.id, with_input))
             return None
-        if parent_run_id is None or self._namespaces.get(parent_run_id) == namespace:
+        parent = self._namespaces.get(parent_run_id) if parent_run_id else None
+        if parent is None or parent == namespace:
             return None
         segment, step = _segment(metadata), metadata["langgraph_step"]
-        parents = path_of(namespace).rpartition("/")[0]
-        label = f"{parents}/{segment} (step {step})".lstrip("/")
+        path = self._paths[namespace] = f"{self._paths.get(parent, '')}/{segment}".lstrip("/")
+        label = f"{path} (step {step})"
         call.task_labels[namespace.rpartition(":")[2]] = label
         call.positions[namespace] = 0
-        reports.append(TaskEntered(call.id, namespace, segment, step))
+        reports.append(TaskEntered(call.id, namespace, parent, segment, step))
         return None if segment == "__start__" else ("node", f"node {label}")
 
     def _model_started(self, *_: Any, metadata: dict[str, Any] | None = None, **__: Any) -> _Wanted:

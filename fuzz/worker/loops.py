@@ -41,8 +41,10 @@ class _Selector(selectors.DefaultSelector):
 class _Numbered:
     """Hashes by age, so that sets of futures have the same order in every run."""
 
+    _number: int | None = None
+
     def __hash__(self) -> int:
-        if "_number" not in vars(self):
+        if self._number is None:
             self._number = next_serial_number()
         return self._number
 

@@ -19,8 +19,13 @@ from thawline.models.values import Json, canonical, mask
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 _DEPTH_MAX = 40
 
-replacements: dict[str, str] = {}
-"""Text that must not reach a history, such as the run's thread id, and what stands for it."""
+_thread_id = "<thread>"
+
+
+def hide_thread_id(thread_id: str) -> None:
+    """Each run has a new one, and an app may keep it in its state."""
+    global _thread_id
+    _thread_id = thread_id
 
 
 def plain(value: Any, depth: int = 0) -> Json:
@@ -33,9 +38,7 @@ def plain(value: Any, depth: int = 0) -> Json:
     if isinstance(value, float):
         return float(value) if abs(value) < float("inf") else repr(value)
     if isinstance(value, str):
-        for text, stand_in in replacements.items():
-            value = value.replace(text, stand_in)
-        return mask(str(value))
+        return mask(value.replace(_thread_id, "<thread>"))
     if isinstance(value, Mapping):
         return _plain_mapping(value, depth + 1)
     if isinstance(value, list | tuple):

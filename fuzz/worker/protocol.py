@@ -8,6 +8,9 @@ from thawline.models.history import CallKind, Checkpoint, Event, Status
 from thawline.models.moves import Disturbance, Gate, Setup
 from thawline.models.values import Json
 
+HEADER_BYTES = 4
+"""Each message is its length, then a pickle."""
+
 EPOCH = 1_767_225_600.0
 """Where the virtual wall clock stands when a run begins: 2026-01-01, 00:00 UTC."""
 
@@ -149,6 +152,8 @@ class RootLoaded:
 class TaskEntered:
     call: int
     namespace: str
+    parent: str
+    """The namespace of the task that this one runs inside, if any."""
     segment: str
     step: int
 

@@ -71,8 +71,9 @@ class _SaverCall:
         self._method = method
         self._arguments = arguments
         self._saving: Checkpoint | None = None
-        config = arguments.get("config") or {}
-        self._namespace = config.get("configurable", {}).get("checkpoint_ns", "")
+        configurable = (arguments.get("config") or {}).get("configurable", {})
+        self._namespace = configurable.get("checkpoint_ns", "")
+        self._on_thread = str(configurable.get("thread_id")) == call.thread_id
 
     def label(self) -> str:
         if self._method == "put_writes":
@@ -86,7 +87,7 @@ class _SaverCall:
     @contextmanager
     def running(self, hold: Hold | None) -> Iterator[None]:
         assert hold is not None
-        if self._method == "put":
+        if self._method == "put" and self._on_thread:
             given = self._arguments
             self._saving = describe(given["config"], given["checkpoint"], given["metadata"])
             reports.append(Saving(self._call.id, self._saving))
@@ -104,7 +105,7 @@ class _SaverCall:
             for connection in self._call.connections
         ):
             reports.append(Saved(self._call.id, self._saving))
-        if self._method == "get_tuple" and not self._namespace:
+        if self._method == "get_tuple" and self._on_thread and not self._namespace:
             checkpoint = result.checkpoint["id"] if result else None
             step = result.metadata.get("step", -1) if result else -2
             reports.append(RootLoaded(self._call.id, checkpoint, step))

@@ -35,7 +35,7 @@ class Scheduler:
     def step(self) -> bool:
         """Let one thing go on. False once the call has ended, waits or is at the wanted gate."""
         call = self._call
-        if call.ended or self.reached:
+        if self.reached:
             return False
         for name in list(call.lock_waits):
             if not self._backends.lock_awaited(name):
@@ -43,7 +43,7 @@ class Scheduler:
                 return True
         holds = open_holds(call, self._calls)
         if not holds:
-            return self._sleep()
+            return not call.replied and self._sleep()
         hold = min(holds, key=lambda hold: (hold.delayed, _URGENCY.get(hold.kind, 2)))
         if hold.label == self._drive.until and self._may_disturb(hold):
             self.reached = hold

@@ -1,0 +1,192 @@
+"""Puts a history into words."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from thawline.fuzz.cases.case import Line
+from thawline.models.checks.effects import describe_effect, ledger
+from thawline.models.checks.facts import Facts, key_of, shown
+from thawline.models.checks.lineage import in_subgraph, lineage
+from thawline.models.history import (
+    Answered,
+    CallEnded,
+    Checkpoint,
+    Disturbed,
+    EffectRan,
+    Event,
+    History,
+    Moved,
+    Stuck,
+    Waiting,
+)
+from thawline.models.moves import (
+    Continue,
+    Delete,
+    Expire,
+    Heal,
+    Invoke,
+    Move,
+    Reply,
+    Resend,
+    Resume,
+    Rewind,
+    Skew,
+    Start,
+    Thaw,
+    Update,
+)
+
+_VALUE_LENGTH_MAX = 70
+
+_DISTURBANCES = {
+    "freeze": "FREEZES before `{}`",
+    "delay": "is SLOW at `{}`; the rest of it goes on",
+    "crash": "is KILLED with its worker before `{}`",
+    "partition": "is CUT OFF from the database, and held, before `{}`",
+    "cancel": "is CANCELLED before `{}`",
+    "fail": "gets an ERROR from `{}`",
+    "fail-before": "gets an ERROR from `{}`, which does nothing",
+    "fail-after": "gets an ERROR from `{}`, which took effect",
+}
+
+
+def tell(history: History, moves_given: int) -> tuple[Line, ...]:
+    facts = Facts(history)
+    counted = {entry.index for entry in ledger(facts)}
+    lines: list[Line] = []
+    moves_made = 0
+    for index, event in enumerate(history.events):
+        if isinstance(event, Moved | Disturbed):
+            if moves_made == moves_given and moves_given:
+                lines.append(Line("", "no more faults: the thread is finished", "ending"))
+            moves_made += 1
+        if isinstance(event, EffectRan):
+            worker, effect = facts.calls[event.call].started.worker, describe_effect(event.effect)
+            if index in counted:
+                lines.append(Line(worker, f"call {event.call} runs {effect}", "effect"))
+            else:
+                lines.append(Line(worker, f"call {event.call} repeats {effect}; its key stops it"))
+        elif line := _line(facts, event):
+            lines.append(line)
+    return tuple(lines)
+
+
+def _line(facts: Facts, event: Event) -> Line | None:
+    if isinstance(event, Moved):
+        return _move_line(facts, event.move)
+    if isinstance(event, Stuck):
+        return Line("", f"STUCK: {event.cause}", "fault")
+    if not isinstance(event, Disturbed | Waiting | Answered | CallEnded):
+        return None
+    worker, call = facts.calls[event.call].started.worker, f"call {event.call}"
+    match event:
+        case Disturbed():
+            return Line(worker, f"{call} {_DISTURBANCES[event.how].format(event.gate)}", "fault")
+        case Waiting():
+            return Line(worker, f"{call} waits")
+        case Answered():
+            given = [answer for c in facts.calls.values() for answer in c.started.answers]
+            if (event.question, event.value) in given:
+                return None
+            question, value = _short(event.question.payload), _short(event.value)
+            return Line(worker, f"in {call}, {question} receives {value}", "effect")
+        case CallEnded():
+            return None if event.error == "SIGKILL" else Line(worker, f"{call} {_ending(event)}")
+
+
+def _ending(ended: CallEnded) -> str:
+    if ended.status == "refused":
+        return f"is refused ({ended.error})"
+    if ended.status != "ok":
+        return f"raises {ended.error}"
+    if ended.pending:
+        return "returns, asking " + " and ".join(_short(q.payload) for q in ended.pending)
+    value = ended.value
+    messages = value.get("messages") if isinstance(value, dict) else None
+    if messages and isinstance(messages, list) and isinstance(messages[-1], dict):
+        return f"returns OK, ending in {_short(messages[-1].get('content'))}"
+    return "returns OK" if value is None else f"returns OK: {_short(value)}"
+
+
+def _move_line(facts: Facts, move: Move) -> Line | None:
+    match move:
+        case Thaw():
+            return Line(facts.calls[move.call].started.worker, f"call {move.call} THAWS", "fault")
+        case Expire():
+            return Line("", "an hour passes", "fault")
+        case Skew():
+            side = "behind" if move.seconds < 0 else "ahead"
+            state = f"{abs(move.seconds)} s {side}" if move.seconds else "right again"
+            return Line(move.worker, f"its clock is {state}", "fault")
+        case Heal():
+            return Line(move.worker, "it reaches the database again", "fault")
+    assert isinstance(move, Start)
+    return Line(move.worker, f"call {move.call}: {_request(facts, move)}")
+
+
+def _request(facts: Facts, move: Start) -> str:
+    match move:
+        case Invoke():
+            return f"invoke({_short(facts.calls[move.call].started.input)})"
+        case Resume():
+            return _resume(move.replies) + ("" if move.by_id else ", without an id")
+        case Continue():
+            return "continue with invoke(None)"
+        case Resend():
+            return f"the resume of call {move.of}, sent again"
+        case Rewind():
+            action = _resume(move.replies) if move.replies else "run again"
+            return f"{action}, from the checkpoint {move.checkpoint}"
+        case Update():
+            return "update_state" + (
+                f" at the checkpoint {move.checkpoint}" if move.checkpoint else ""
+            )
+        case Delete():
+            return "delete_thread"
+
+
+def _resume(replies: tuple[Reply, ...]) -> str:
+    return "resume " + " and ".join(
+        f"{_short(r.question)} with {_short(r.answer)}" for r in replies
+    )
+
+
+def _short(value: object) -> str:
+    return shown(value, _VALUE_LENGTH_MAX)
+
+
+def ledger_lines(history: History) -> tuple[str, ...]:
+    return tuple(f"{describe_effect(e.effect)} by {e.call}" for e in ledger(Facts(history)))
+
+
+def lineage_tree(history: History) -> tuple[str, ...]:
+    """Each namespace that forked or lost a checkpoint, drawn as a tree."""
+    facts = Facts(history)
+    lost = {key_of(checkpoint) for _, checkpoint in facts.buried}
+    tip = facts.final_read.checkpoint if facts.final_read else None
+    stored = set(map(key_of, lineage(facts)))
+    children: defaultdict[tuple[str, str | None], list[Checkpoint]] = defaultdict(list)
+    for checkpoint in lineage(facts):
+        has_parent = (checkpoint.namespace, checkpoint.parent) in stored
+        children[checkpoint.namespace, checkpoint.parent if has_parent else None].append(checkpoint)
+
+    def label(checkpoint: Checkpoint) -> str:
+        writer = facts.writers.get(key_of(checkpoint))
+        note = "  <- tip" if checkpoint.id == tip else "  <- lost" * (key_of(checkpoint) in lost)
+        return f"step {checkpoint.step}" + (f", by {writer}" if writer else "") + note
+
+    def draw(namespace: str, parent: str | None, indent: str) -> Iterator[str]:
+        below = children[namespace, parent]
+        while len(below) == 1:
+            yield indent + label(below[0])
+            below = children[namespace, below[0].id]
+        for checkpoint in below:
+            is_last = checkpoint is below[-1]
+            yield indent + ("└─ " if is_last else "├─ ") + label(checkpoint)
+            yield from draw(namespace, checkpoint.id, indent + ("   " if is_last else "│  "))
+
+    notable = {key[0] for key, below in children.items() if len(below) > 1} | {k[0] for k in lost}
+    lines: list[str] = []
+    for namespace in sorted(notable):
+        lines += [f"Checkpoints{in_subgraph(namespace)}", *draw(namespace, None, "  ")]
+    return tuple(lines)

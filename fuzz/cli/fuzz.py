@@ -1,0 +1,86 @@
+"""`thawline fuzz`."""
+
+import secrets
+from pathlib import Path
+
+import click
+
+from thawline.fuzz.cases.store import DEFAULT_CORPUS
+from thawline.fuzz.cli import options
+from thawline.fuzz.cli.running import run_command
+from thawline.fuzz.files import check_writable
+from thawline.fuzz.reports.terminal import Terminal
+from thawline.fuzz.search import campaign
+from thawline.fuzz.search.plan import Plan
+from thawline.fuzz.targets.target import Target, check_names
+from thawline.models.anomalies import Contract
+from thawline.models.moves import DURABILITIES, FAULTS, Durability, Fault
+
+
+@click.command()
+@click.argument("app", metavar="[TARGET]", default="approval")
+@click.option(
+    "--faults",
+    metavar="LIST",
+    default="overlap",
+    callback=options.parsed(options.parse_faults),
+    help=f"What may go wrong: none, all, or some of {', '.join(FAULTS)}. Default: overlap.",
+)
+@options.surroundings
+@click.option(
+    "--durability",
+    metavar="LIST",
+    callback=options.parsed(options.parse_durabilities),
+    help="Some of sync, async, exit.",
+)
+@click.option(
+    "--time",
+    "seconds",
+    type=float,
+    metavar="SECONDS",
+    callback=options.parsed(options.parse_seconds),
+    help="For searching and shrinking. Default: 30, or no limit with --runs.",
+)
+@click.option("--runs", type=click.IntRange(0), metavar="N", help="Search this many runs.")
+@click.option("--seed", type=int, metavar="N", help="With --runs, repeats a search.")
+@click.option("--max-findings", type=click.IntRange(1), metavar="N", help="Stop after N.")
+@click.option(
+    "--corpus",
+    type=options.PATH,
+    metavar="DIR",
+    default=DEFAULT_CORPUS,
+    help="Where cases are written. Default: .thawline",
+)
+@options.json_report
+def fuzz(
+    app: str,
+    faults: tuple[Fault, ...],
+    guard: str | None,
+    saver: str | None,
+    contract: Contract | None,
+    pgbouncer: bool,
+    dsn: str | None,
+    durability: tuple[Durability, ...] | None,
+    seconds: float | None,
+    runs: int | None,
+    seed: int | None,
+    max_findings: int | None,
+    corpus: Path,
+    json_path: Path | None,
+) -> int:
+    """Search for schedules that break TARGET, and shrink them."""
+    target = Target(app, guard or "none", saver or "postgres")
+    check_names(target)
+    check_writable(corpus / "case.json")
+    plan = Plan(target, contract or "exactly-once", faults, pgbouncer)
+    budget = campaign.Budget(
+        seed=secrets.randbelow(10**6) if seed is None else seed,
+        seconds=30.0 if seconds is None and runs is None else seconds,
+        runs=runs,
+        findings=max_findings,
+        durabilities=durability or DURABILITIES,
+        corpus=corpus,
+    )
+    return run_command(
+        lambda lab, emit: campaign.fuzz(lab, plan, budget, emit), Terminal(), dsn, json_path
+    )

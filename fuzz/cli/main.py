@@ -1,0 +1,51 @@
+"""The `thawline` command."""
+
+import io
+import sys
+import traceback
+
+import click
+
+from thawline.fuzz.cli.demo import demo
+from thawline.fuzz.cli.fuzz import fuzz
+from thawline.fuzz.cli.replay import replay, show
+from thawline.fuzz.errors import UsageError
+from thawline.fuzz.reports.failure import printable
+from thawline.fuzz.search.events import EXIT_CODES
+
+_USAGE = 2
+
+
+@click.group(
+    commands=[demo, fuzz, replay, show], context_settings={"help_option_names": ["-h", "--help"]}
+)
+@click.version_option(package_name="thawline")
+def thawline() -> None:
+    """A concurrency fuzzer for LangGraph.
+
+    Exit codes: 0 pass, 1 a finding, 2 wrong usage, 3 inconclusive.
+    """
+
+
+def main() -> None:
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: list[str]) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
+    try:
+        return int(thawline(arguments, prog_name="thawline", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        return _USAGE
+    except (UsageError, click.ClickException) as error:
+        message = error.format_message() if isinstance(error, click.ClickException) else str(error)
+        print(f"thawline: {printable(message)}", file=sys.stderr)
+        return _USAGE
+    except (click.Abort, KeyboardInterrupt):
+        return EXIT_CODES["inconclusive"]
+    except Exception:
+        traceback.print_exc()
+        print("thawline itself failed, which says nothing of the target.", file=sys.stderr)
+        return EXIT_CODES["inconclusive"]

@@ -1,0 +1,83 @@
+"""Options that several commands share, and the parsing of their values."""
+
+import math
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import click
+
+from thawline.fuzz.errors import UsageError
+from thawline.fuzz.guarded.registry import GUARDS
+from thawline.fuzz.targets.target import SAVERS, check_name
+from thawline.models.anomalies import CONTRACTS
+from thawline.models.moves import DURABILITIES, FAULTS, Durability, Fault
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+PATH = click.Path(path_type=Path)
+
+
+def parsed(parse: Callable[[Any], Any]) -> Callable[[click.Context, click.Parameter, Any], Any]:
+    return lambda context, parameter, value: None if value is None else parse(value)
+
+
+def _names(what: str, text: str, known: Sequence[str]) -> list[str]:
+    names = [name.strip() for name in text.split(",")]
+    for name in names:
+        check_name(what, name, known)
+    return names
+
+
+def parse_faults(text: str) -> tuple[Fault, ...]:
+    names = _names("fault", text, ("none", *FAULTS, "all"))
+    if "none" in names and len(set(names)) > 1:
+        raise UsageError("--faults none cannot be combined with other faults")
+    return tuple(fault for fault in FAULTS if fault in names or "all" in names)
+
+
+def parse_durabilities(text: str) -> tuple[Durability, ...]:
+    names = _names("durability", text, DURABILITIES)
+    return tuple(durability for durability in DURABILITIES if durability in names)
+
+
+def parse_contract(name: str) -> str:
+    check_name("contract", name, cast(Any, CONTRACTS))
+    return name
+
+
+def parse_seconds(seconds: float) -> float:
+    if not 0 <= seconds < math.inf:
+        raise UsageError(f"--time must be a number of seconds, not {seconds:g}")
+    return seconds
+
+
+def together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+dsn = click.option(
+    "--dsn",
+    metavar="DSN",
+    help="Use a scratch database on this server, not the embedded Postgres.",
+)
+json_report = click.option(
+    "--json", "json_path", type=PATH, metavar="FILE", help="Write a report for programs."
+)
+surroundings = together(
+    click.option("--guard", metavar="NAME|FUNC", help=f"One of {', '.join(GUARDS)}."),
+    click.option("--saver", metavar="NAME|FUNC", help=f"One of {', '.join(SAVERS)}."),
+    click.option(
+        "--contract",
+        metavar="NAME",
+        callback=parsed(parse_contract),
+        help=f"What counts as a failure: {', '.join(CONTRACTS)}.",
+    ),
+    click.option("--pgbouncer", is_flag=True, help="Go through PgBouncer in transaction mode."),
+    dsn,
+)

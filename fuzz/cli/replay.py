@@ -1,0 +1,66 @@
+"""`thawline replay` and `thawline show`."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import click
+
+from thawline.fuzz.cases.store import find_cases, read_case
+from thawline.fuzz.cli import options
+from thawline.fuzz.cli.running import run_command
+from thawline.fuzz.reports.failure import report
+from thawline.fuzz.reports.terminal import Terminal
+from thawline.fuzz.search import replay as replaying
+from thawline.fuzz.search.plan import Plan
+from thawline.fuzz.targets.target import check_names
+from thawline.models.anomalies import Contract
+
+
+@click.command()
+@click.argument("paths", metavar="CASE_OR_DIR...", type=options.PATH, nargs=-1, required=True)
+@click.option("--as-recorded", is_flag=True, help="Pass if each case gives its recorded verdict.")
+@click.option("--target", "app", metavar="TARGET", help="Use this in place of the case's own.")
+@options.surroundings
+@options.json_report
+def replay(
+    paths: tuple[Path, ...],
+    as_recorded: bool,
+    app: str | None,
+    guard: str | None,
+    saver: str | None,
+    contract: Contract | None,
+    pgbouncer: bool,
+    dsn: str | None,
+    json_path: Path | None,
+) -> int:
+    """Run cases again. This imports the targets that they name."""
+    cases = [(path, read_case(path)) for path in find_cases(paths)]
+    given = {"app": app, "guard": guard, "saver": saver}
+    changes = {name: value for name, value in given.items() if value is not None}
+
+    def adjust(plan: Plan, path: Path) -> Plan:
+        return replace(
+            plan,
+            target=replace(plan.target, **changes),  # type: ignore[arg-type]
+            contract=contract or plan.contract,
+            pgbouncer=pgbouncer or plan.pgbouncer,
+        )
+
+    for path, case in cases:
+        check_names(adjust(case.plan, path).target)
+    in_folder = any(path.is_dir() for path in paths)
+    return run_command(
+        lambda lab, emit: replaying.replay(lab, cases, adjust, emit, as_recorded, in_folder),
+        Terminal(stories=len(cases) == 1),
+        dsn,
+        json_path,
+    )
+
+
+@click.command()
+@click.argument("path", metavar="CASE", type=options.PATH)
+def show(path: Path) -> int:
+    """Print a case's recorded story, without running anything."""
+    terminal = Terminal()
+    terminal.console.print(report(read_case(path), path, terminal.width))
+    return 0

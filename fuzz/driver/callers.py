@@ -1,0 +1,153 @@
+"""What the callers of a thread know, and the orders that their moves turn into."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+from thawline.fuzz.driver.recorder import Recorder, Seen
+from thawline.fuzz.worker.protocol import Earlier, Order, Returned, Snapshot
+from thawline.models.history import CallStarted, Read
+from thawline.models.moves import (
+    Continue,
+    Delete,
+    Invoke,
+    Landmark,
+    Reply,
+    Resend,
+    Resume,
+    Rewind,
+    Start,
+    Update,
+)
+from thawline.models.reference import Question
+from thawline.models.values import Json, mask
+
+
+@dataclass(frozen=True)
+class _Sent:
+    order: Order
+    started: CallStarted
+
+
+class Callers:
+    def __init__(self, inputs: tuple[Json, ...], recorder: Recorder) -> None:
+        self.last_read = Read(None)
+        self.open: list[Seen] = []
+        """Questions that were shown, and that no finished call has answered."""
+        self.sent: dict[int, _Sent] = {}
+        self.turn = 0
+        self._inputs = inputs
+        self._recorder = recorder
+        self._past: dict[str, Earlier] = {}
+        self._tip_at_invoke: str | None = None
+        self._invoke_unheard = False
+        self._last_ok = True
+
+    def sendable_input(self, in_flight: bool) -> int | None:
+        """The input that a caller would send now: one that left nothing behind, or the next."""
+        tip = self.last_read.checkpoint
+        if not in_flight and (tip is None or (self._invoke_unheard and tip == self._tip_at_invoke)):
+            return self.turn
+        gave_up_waiting = in_flight or not self._last_ok
+        if self.turn + 1 < len(self._inputs) and (self.last_read.finished or gave_up_waiting):
+            return self.turn + 1
+        return None
+
+    def resumes(self) -> tuple[int, ...]:
+        return tuple(
+            call
+            for call, sent in self.sent.items()
+            if sent.order.kind == "resume" and sent.order.pinned is None
+        )
+
+    def landmarks(self) -> tuple[Landmark, ...]:
+        return tuple(
+            Landmark(name, tuple(question for question, _ in self._shown_at(name)))
+            for name in self._past
+        )
+
+    def send(self, move: Start) -> Order:
+        started = CallStarted(move.call, move.worker, "continue", self.turn)
+        order = Order("continue")
+        match move:
+            case Invoke():
+                self.turn, self._invoke_unheard = move.input, True
+                self._tip_at_invoke = self.last_read.checkpoint
+                order = Order("invoke", self._inputs[move.input])
+                started = replace(started, turn=move.input, input=order.input)
+            case Resume():
+                order, started = _answering(move.replies, self.open, started)
+                order = replace(order, by_id=move.by_id)
+            case Resend():
+                order = self.sent[move.of].order
+                started = replace(started, answers=self.sent[move.of].started.answers)
+            case Rewind() if move.replies:
+                order, started = _answering(move.replies, self._shown_at(move.checkpoint), started)
+            case Update():
+                order = Order("update", self._inputs[0])
+            case Delete():
+                order = Order("delete")
+            case Continue() | Rewind():
+                pass
+        if isinstance(move, Rewind | Update) and move.checkpoint is not None:
+            earlier = self._past[move.checkpoint]
+            pinned = (earlier.configurable["checkpoint_ns"], earlier.configurable["checkpoint_id"])
+            kept = self._recorder.names.done_before(*pinned, earlier.step)
+            order = replace(order, pinned=earlier.configurable)
+            started = replace(started, pinned=pinned, kept=kept)
+        assert order.kind != "read"
+        started = replace(started, kind=order.kind)
+        self.sent[move.call] = _Sent(order, started)
+        self._last_ok = False
+        self._recorder.record(started)
+        return order
+
+    def hear(self, returned: Returned) -> None:
+        self._last_ok = returned.status == "ok"
+        if not self._last_ok:
+            return
+        started = self.sent[returned.call].started
+        if started.kind == "invoke" and started.turn == self.turn:
+            self._invoke_unheard = False
+        self.open = self._recorder.identify(returned.shown, returned.call)
+
+    def see(self, snapshot: Snapshot) -> None:
+        self.open = self._recorder.identify(snapshot.shown)
+        self.last_read = Read(
+            snapshot.checkpoint,
+            snapshot.values,
+            tuple(question for question, _ in self.open),
+            snapshot.next,
+            finished=snapshot.finished and snapshot.checkpoint is not None,
+            past={
+                earlier.configurable["checkpoint_id"]: earlier.values
+                for earlier in snapshot.past
+                if not earlier.configurable["checkpoint_ns"]
+            },
+        )
+        self._recorder.record(self.last_read)
+        self._past = _by_name([earlier for earlier in snapshot.past if earlier.next])
+
+    def _shown_at(self, landmark: str) -> list[Seen]:
+        return self._recorder.identify(self._past[landmark].shown)
+
+
+def _answering(
+    replies: tuple[Reply, ...], seen: list[Seen], started: CallStarted
+) -> tuple[Order, CallStarted]:
+    found = [(next(pair for pair in seen if reply.is_for(pair[0])), reply) for reply in replies]
+    given: list[tuple[Question, Json]] = [(pair[0], mask(reply.answer)) for pair, reply in found]
+    order = Order("resume", answers=tuple((pair[1], reply.answer) for pair, reply in found))
+    return order, replace(started, answers=tuple(given))
+
+
+def _by_name(past: list[Earlier]) -> dict[str, Earlier]:
+    named: dict[str, Earlier] = {}
+    taken: Counter[str] = Counter()
+    for earlier in past:
+        graphs = [
+            part.partition(":")[0] for part in earlier.configurable["checkpoint_ns"].split("|")
+        ]
+        name = "before " + "/".join([*filter(None, graphs), ",".join(earlier.next)])
+        taken[name] += 1
+        named[name if taken[name] == 1 else f"{name} #{taken[name]}"] = earlier
+    return named

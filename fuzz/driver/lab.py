@@ -1,0 +1,160 @@
+"""Owns Postgres and the workers in trio, for code that runs in a plain thread, as Hypothesis does."""
+
+import math
+import signal
+import threading
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from typing import Any, TypeVar, cast
+
+import psycopg
+import trio
+
+from thawline.fuzz.driver.engine import Engine
+from thawline.fuzz.driver.pool import Pool
+from thawline.fuzz.driver.workers import Zygote, open_zygote
+from thawline.fuzz.errors import EngineError
+from thawline.fuzz.postgres.database import Database
+from thawline.fuzz.postgres.server import Scratch, pgbouncer, scratch_database
+from thawline.fuzz.targets.target import Target
+from thawline.fuzz.worker.protocol import EPOCH, Access
+
+Result = TypeVar("Result")
+
+
+class Stopped(BaseException):
+    """Time ran out, or a signal came. Not an `Exception`, so that Hypothesis lets it through."""
+
+
+class Lab:
+    def __init__(self, scratch: Scratch, zygote: Zygote, nursery: trio.Nursery) -> None:
+        self.deadline = math.inf
+        """On the clock of `time.monotonic`."""
+        self.interrupted = False
+        self._scratch = scratch
+        self._zygote = zygote
+        self._nursery = nursery
+        self._token = trio.lowlevel.current_trio_token()
+        self._scope = trio.CancelScope()
+
+    def call(self, work: Callable[[], Awaitable[Result]]) -> Result:
+        """Do `work` in trio. Raises `Stopped` at the deadline or on a signal."""
+
+        async def bounded() -> Result:
+            self.check()
+            with trio.move_on_after(max(0, self.deadline - time.monotonic())) as self._scope:
+                return await work()
+            raise Stopped
+
+        try:
+            return trio.from_thread.run(bounded, trio_token=self._token)
+        except psycopg.Error as error:
+            raise EngineError(f"lost Postgres: {' '.join(str(error).split())}") from None
+
+    def check(self) -> None:
+        if self.interrupted or time.monotonic() >= self.deadline:
+            raise Stopped
+
+    def interrupt(self) -> None:
+        self.interrupted = True
+        self._scope.cancel()
+
+    @contextmanager
+    def grace(self, seconds: float) -> Iterator[None]:
+        """After `Stopped`, allow a little more work. Another signal ends that too."""
+        interrupted, self.interrupted = self.interrupted, False
+        self.deadline = time.monotonic() + seconds
+        try:
+            yield
+        finally:
+            self.interrupted |= interrupted
+
+    def take_output(self) -> str:
+        return self._zygote.take_output()
+
+    @contextmanager
+    def engine(self, target: Target, pooled: bool = False) -> Iterator[Engine]:
+        """Start the target's workers on an emptied database. One engine at a time."""
+        done, closed = trio.Event(), trio.Event()
+
+        async def hold(task_status: trio.TaskStatus[Engine]) -> None:
+            try:
+                async with self._open_engine(target, pooled) as engine:
+                    task_status.started(engine)
+                    await done.wait()
+            finally:
+                closed.set()
+
+        async def close() -> None:
+            done.set()
+            await closed.wait()
+
+        with _ungrouped():
+            engine = self.call(lambda: self._nursery.start(hold))
+        try:
+            yield cast(Engine, engine)
+        finally:
+            trio.from_thread.run(close, trio_token=self._token)
+
+    @asynccontextmanager
+    async def _open_engine(self, target: Target, pooled: bool) -> AsyncIterator[Engine]:
+        scratch = self._scratch
+        async with AsyncExitStack() as stack:
+            pooler = await stack.enter_async_context(pgbouncer(scratch)) if pooled else None
+            database = Database(scratch, pooler)
+            stack.callback(database.close)
+            database.clear(EPOCH)
+            nursery = await stack.enter_async_context(trio.open_nursery())
+            access = Access(pooler or scratch.dsn, scratch.dsn)
+            pool = Pool(target, access, scratch.name, self._zygote, database, nursery)
+            stack.push_async_callback(pool.close)
+            stack.callback(nursery.cancel_scope.cancel)
+            await pool.start()
+            database.remember()
+            yield Engine(pool, database, scratch.name)
+
+
+@contextmanager
+def _ungrouped() -> Iterator[None]:
+    """A nursery wraps even a single error in a group, which callers should not have to know."""
+    try:
+        yield
+    except BaseExceptionGroup as group:
+        error: Any = group
+        while isinstance(error, BaseExceptionGroup):
+            error = error.exceptions[0]
+        raise error from None
+
+
+def in_lab(dsn: str | None, work: Callable[[Lab], Result]) -> Result:
+    """Run `work` in a thread. Raises `Stopped` if a signal comes before it starts."""
+    labs: list[Lab] = []
+
+    async def watch_signals(starting: trio.CancelScope, task_status: trio.TaskStatus[None]) -> None:
+        with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+            task_status.started()
+            async for _ in signals:
+                labs[0].interrupt() if labs else starting.cancel()
+
+    async def main() -> Result:
+        async with trio.open_nursery() as watcher:
+            starting = trio.CancelScope()
+            if threading.current_thread() is threading.main_thread():
+                await watcher.start(watch_signals, starting)
+            try:
+                with starting:
+                    # The zygote imports LangGraph while Postgres starts.
+                    async with (
+                        open_zygote() as zygote,
+                        scratch_database(dsn) as scratch,
+                        trio.open_nursery() as nursery,
+                    ):
+                        labs.append(Lab(scratch, zygote, nursery))
+                        return await trio.to_thread.run_sync(work, labs[0])
+            finally:
+                watcher.cancel_scope.cancel()
+        raise Stopped
+
+    with _ungrouped():
+        return trio.run(main)

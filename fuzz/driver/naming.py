@@ -1,0 +1,102 @@
+"""Gives each task that a worker reports its logical name."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from thawline.fuzz.worker.protocol import TaskEntered
+from thawline.models.reference import Task
+
+_Visits = dict[tuple[str, int], str]
+"""The path of each task of one graph, by its segment and step."""
+
+
+@dataclass
+class _Branch:
+    """What one run of the root graph has behind it."""
+
+    turn: int
+    visits: _Visits = field(default_factory=dict)
+    awaits_load: bool = True
+
+
+class TaskNames:
+    def __init__(self) -> None:
+        self._turns: dict[int, int] = {}
+        self._edits: set[int] = set()
+        self._branches: dict[int, _Branch] = {}
+        self._touched: defaultdict[str, list[_Branch]] = defaultdict(list)
+        # A subgraph's namespace holds its parent's task id, so it is one branch for all calls.
+        self._nested: defaultdict[tuple[str, str], _Visits] = defaultdict(dict)
+        self._names: dict[tuple[int, str], Task] = {}
+
+    def call_started(self, call: int, turn: int, edits: bool) -> None:
+        self._turns[call] = turn
+        self._branches[call] = _Branch(turn)
+        if edits:
+            self._edits.add(call)
+
+    def run_began(self, call: int, with_input: bool) -> None:
+        self._branches[call] = _Branch(self._turns[call], awaits_load=not with_input)
+
+    def loaded(self, call: int, checkpoint: str | None, step: int) -> None:
+        branch = self._branches[call]
+        if not branch.awaits_load or checkpoint is None:
+            return
+        branch.awaits_load = False
+        # An edit drops the tasks that were under way, where a resume takes them up again.
+        last_step = step if call in self._edits else step + 1
+        if earlier := self._touched[checkpoint]:
+            branch.turn = earlier[0].turn
+        branch.visits = self._visits_at(checkpoint, last_step)
+        earlier.append(branch)
+
+    def saving(self, call: int, checkpoint: str) -> None:
+        self._touched[checkpoint].append(self._branches[call])
+
+    def entered(self, entered: TaskEntered) -> Task:
+        branch = self._branches[entered.call]
+        if entered.parent:
+            graph = entered.namespace.rpartition("|")[0]
+            visits = self._nested[entered.parent, graph]
+            prefix = self.name(entered.call, entered.parent).path + "/"
+            # LangGraph numbers a node's second and later subgraph calls in the namespace.
+            if graph != entered.parent and (ordinal := graph.rpartition("|")[2]).isdigit():
+                prefix += f"{ordinal}/"
+        else:
+            visits, prefix = branch.visits, ""
+        node = _node(entered.segment)
+        before = {step for name, step in visits if _node(name) == node and step < entered.step}
+        path = prefix + entered.segment + (f"#{len(before) + 1}" if before else "")
+        visits[entered.segment, entered.step] = path
+        task = self._names[entered.call, entered.namespace] = Task(branch.turn, path)
+        return task
+
+    def name(self, call: int, namespace: str) -> Task:
+        return self._names.get((call, namespace)) or Task(self._branches[call].turn, "handler")
+
+    def done_before(self, namespace: str, checkpoint: str, step: int) -> frozenset[Task]:
+        """The tasks that a run from this checkpoint has no reason to repeat."""
+        if namespace:
+            turns = {task.turn for (_, known), task in self._names.items() if known == namespace}
+            visits = self._nested[namespace, namespace]
+        else:
+            turns = {branch.turn for branch in self._touched[checkpoint][:1]}
+            visits = self._visits_at(checkpoint, step)
+        done = [path + "/" for (_, at), path in visits.items() if at <= step]
+        return frozenset(
+            task
+            for task in self._names.values()
+            if task.turn in turns and (task.path + "/").startswith(tuple(done))
+        )
+
+    def _visits_at(self, checkpoint: str, last_step: int) -> _Visits:
+        return {
+            visit: path
+            for branch in self._touched[checkpoint]
+            for visit, path in branch.visits.items()
+            if visit[1] <= last_step
+        }
+
+
+def _node(segment: str) -> str:
+    return segment.partition("[")[0]

@@ -1,0 +1,92 @@
+"""The workers of one target. They serve run after run, since a new process is slow."""
+
+import itertools
+
+import trio
+
+from thawline.fuzz.driver.workers import Worker, WorkerLost, Zygote
+from thawline.fuzz.errors import UsageError
+from thawline.fuzz.postgres.database import Database
+from thawline.fuzz.targets.target import Target
+from thawline.fuzz.worker.protocol import Access, Load, Ready
+
+_LOAD_SECONDS_MAX = 120
+
+_worker_numbers = itertools.count()
+
+
+class Pool:
+    def __init__(
+        self,
+        target: Target,
+        access: Access,
+        name: str,
+        zygote: Zygote,
+        database: Database,
+        nursery: trio.Nursery,
+    ) -> None:
+        self.ready: Ready
+        self._target = target
+        self._access = access
+        self._name = name
+        self._zygote = zygote
+        self._database = database
+        self._nursery = nursery
+        self._workers: dict[str, Worker] = {}
+        self._all: set[Worker] = set()
+        self._send_spare, self._spares = trio.open_memory_channel[Worker | Exception](8)
+        self._spares_coming = 0
+
+    async def start(self) -> None:
+        """Only the first worker creates tables: concurrent calls of `setup()` fail."""
+        self._workers["A"], self.ready = await self._load(create_tables=True)
+        self._zygote.warm(self.ready.libraries)
+
+    async def get(self, name: str) -> Worker:
+        if name not in self._workers:
+            self.prepare_spare()
+            spare = await self._spares.receive()
+            self._spares_coming -= 1
+            if isinstance(spare, Exception):
+                raise spare
+            self._workers[name] = spare
+        return self._workers[name]
+
+    def prepare_spare(self) -> None:
+        """Have a worker load in the background, for the next one that is needed."""
+        if not self._spares_coming:
+            self._spares_coming += 1
+            self._nursery.start_soon(self._load_spare)
+
+    async def kill(self, name: str) -> None:
+        await self._end(self._workers.pop(name))
+
+    async def kill_all(self) -> None:
+        for name in list(self._workers):
+            await self.kill(name)
+
+    async def close(self) -> None:
+        for worker in list(self._all):
+            await self._end(worker)
+
+    async def _end(self, worker: Worker) -> None:
+        self._all.discard(worker)
+        await worker.kill()
+        self._database.backends.disconnect(worker.tag, self._access.pooled)
+
+    async def _load_spare(self) -> None:
+        try:
+            self._send_spare.send_nowait((await self._load(create_tables=False))[0])
+        except Exception as error:
+            self._send_spare.send_nowait(error)
+
+    async def _load(self, create_tables: bool) -> tuple[Worker, Ready]:
+        worker = await self._zygote.fork(f"{self._name}_w{next(_worker_numbers)}_")
+        self._all.add(worker)
+        load = Load(self._target, self._access, worker.tag, create_tables)
+        try:
+            ready = await worker.ask(load, _LOAD_SECONDS_MAX)
+        except WorkerLost as lost:
+            raise UsageError(f"the worker {lost} while it loads {self._target.app}") from None
+        assert isinstance(ready, Ready)
+        return worker, ready

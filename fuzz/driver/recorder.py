@@ -1,0 +1,94 @@
+"""Turns what the workers report into the history's events."""
+
+from dataclasses import replace
+
+from thawline.fuzz.driver.naming import TaskNames
+from thawline.fuzz.worker.protocol import (
+    UNNAMED,
+    Raised,
+    Report,
+    Returned,
+    RootLoaded,
+    RunBegan,
+    Shown,
+    TaskEntered,
+)
+from thawline.models.history import (
+    Answered,
+    Asked,
+    CallEnded,
+    CallStarted,
+    EffectRan,
+    Event,
+    Loaded,
+    Saving,
+    TaskStarted,
+)
+from thawline.models.reference import Question, Task
+from thawline.models.values import canonical
+
+Seen = tuple[Question, Shown]
+"""A question by its logical name, and as a caller holds it."""
+
+
+class Recorder:
+    def __init__(self) -> None:
+        self.events: list[Event] = []
+        self.names = TaskNames()
+        self.effects_run: set[str] = set()
+        self._raised: list[tuple[int, Question, Shown]] = []
+        self._loading: set[int] = set()
+
+    def record(self, report: Report) -> None:
+        names = self.names
+        match report:
+            case RunBegan():
+                names.run_began(report.call, report.with_input)
+                self._loading.add(report.call)
+            case RootLoaded():
+                names.loaded(report.call, report.checkpoint, report.step)
+                if report.call in self._loading:
+                    self._loading.remove(report.call)
+                    self.events.append(Loaded(report.call, report.checkpoint))
+            case TaskEntered():
+                task = names.entered(report)
+                if report.segment != "__start__":
+                    self.events.append(TaskStarted(report.call, task))
+            case Raised():
+                task = names.name(report.call, report.namespace)
+                question = Question(task, report.position, report.shown.payload)
+                self._raised.append((report.call, question, report.shown))
+                self.events.append(Asked(report.call, question))
+            case Answered():
+                task = names.name(report.call, report.question.task.path)
+                self.events.append(replace(report, question=replace(report.question, task=task)))
+            case EffectRan():
+                task = names.name(report.call, report.effect.task.path)
+                self.effects_run.add(report.effect.name)
+                self.events.append(replace(report, effect=replace(report.effect, task=task)))
+            case Returned(call, status, value, shown, error, message):
+                pending = tuple(question for question, _ in self.identify(shown, call))
+                self.events.append(CallEnded(call, status, value, pending, error, message))
+            case _:
+                if isinstance(report, Saving) and not report.checkpoint.namespace:
+                    names.saving(report.call, report.checkpoint.id)
+                elif isinstance(report, CallStarted):
+                    edits = report.pinned is not None or report.kind == "update"
+                    names.call_started(report.call, report.turn, edits)
+                self.events.append(report)
+
+    def identify(self, shown: tuple[Shown, ...], call: int | None = None) -> list[Seen]:
+        """Name the questions that a call returned, or that a read lists."""
+        seen = {one.id + canonical(one.payload): (self._question(one, call), one) for one in shown}
+        return sorted(seen.values(), key=lambda pair: (pair[0].task, pair[0].position))
+
+    def _question(self, shown: Shown, call: int | None) -> Question:
+        # The questions of one node may share an id, so the payload and recency decide too.
+        candidates = [
+            (raised.payload == shown.payload, asker == call, index, question)
+            for index, (asker, question, raised) in enumerate(self._raised)
+            if raised.id == shown.id
+        ]
+        if not candidates:
+            return Question(Task(UNNAMED, "unknown"), 0, shown.payload)
+        return max(candidates, key=lambda candidate: candidate[:3])[3]

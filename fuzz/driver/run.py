@@ -1,0 +1,172 @@
+"""Plays moves on the stage, one at a time."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from thawline.fuzz.driver.callers import Callers
+from thawline.fuzz.driver.stage import InFlight, Stage
+from thawline.fuzz.worker.protocol import Order, Progress, Returned, Snapshot
+from thawline.models.history import CallEnded, Disturbed, Moved, Stuck, Waiting
+from thawline.models.moves import (
+    DISTURBANCE_NEEDS,
+    Disturb,
+    Expire,
+    Fault,
+    Gate,
+    Heal,
+    Move,
+    Resend,
+    Skew,
+    Thaw,
+    View,
+    needs,
+)
+from thawline.models.values import Json
+
+EXPIRY_SECONDS = 3600
+_READ = 0
+"""The number under which a read is in flight. Calls count from 1."""
+
+
+class Unreadable(Exception):
+    """The thread cannot be read, so the run cannot go on."""
+
+
+class Run:
+    def __init__(self, stage: Stage, inputs: tuple[Json, ...], faults: Collection[Fault]) -> None:
+        self.stage = stage
+        self.callers = Callers(inputs, stage.recorder)
+        self.applied: list[Move] = []
+        self.needed: set[Fault] = set()
+        self._faults = frozenset(faults)
+        self._running: int | None = None
+        self._read_is_fresh = True
+        self._numbers: dict[int, int] = {}
+
+    async def play(self, move: Move) -> None:
+        """Make the move if it applies and the faults allow it. Otherwise do nothing."""
+        if isinstance(move, Disturb):
+            await self._disturb(move)
+            return
+        view = await self.settle()
+        numbered = self._renumbered(move, view)
+        needed = needs(numbered, view)
+        if needed is not None and needed <= self._faults:
+            self.needed |= needed
+            if not isinstance(move, Thaw | Expire | Skew | Heal):
+                self._numbers[move.call] = view.next_call
+            await self.make(numbered)
+
+    async def make(self, move: Move) -> None:
+        """Make a move that is known to apply, after `settle`."""
+        stage = self.stage
+        assert not isinstance(move, Disturb)
+        self._note(move)
+        match move:
+            case Thaw():
+                self._running = move.call
+            case Expire():
+                stage.trace.append((0, "expire"))
+                await stage.pass_time(EXPIRY_SECONDS)
+            case Skew():
+                stage.trace.append((0, f"skew {move.worker} {move.seconds}"))
+                stage.skews[move.worker] = move.seconds
+            case Heal():
+                stage.cut.remove(move.worker)
+            case _:
+                stage.in_flight[move.call] = InFlight(move.worker, unsent=self.callers.send(move))
+                self._running, self._read_is_fresh = move.call, False
+
+    async def settle(self) -> View:
+        """Let the running call go as far as it can, and look at what callers may do then."""
+        stage = self.stage
+        upcoming: tuple[Gate, ...] = ()
+        if self._running is not None:
+            upcoming = (await self._drive(None)).passed
+        await stage.poll()
+        if not stage.in_flight and not self._read_is_fresh:
+            stage.cut.clear()
+            self.callers.see(await self.read(Order("read", with_past="edit" in self._faults)))
+            self._read_is_fresh = True
+        standings = {n: flight.standing for n, flight in stage.in_flight.items() if flight.standing}
+        waits_on_row = any(standing.waits_on_row for standing in standings.values())
+        last_read = self.callers.last_read
+        return View(
+            upcoming=upcoming,
+            next_call=len(self.callers.sent) + 1,
+            busy_workers=tuple(flight.worker for flight in stage.in_flight.values()),
+            thawable=tuple(
+                number
+                for number, standing in standings.items()
+                if standing.can_move and (standing.in_transaction or not waits_on_row)
+            ),
+            sendable_input=self.callers.sendable_input(bool(standings)),
+            open_questions=tuple(question for question, _ in self.callers.open),
+            unfinished=bool(standings) or not (last_read.finished or last_read.checkpoint is None),
+            resumes=self.callers.resumes(),
+            landmarks=self.callers.landmarks(),
+            cut_workers=tuple(sorted(stage.cut)),
+            waits_on_row=waits_on_row,
+        )
+
+    async def read(self, order: Order) -> Snapshot:
+        stage = self.stage
+        stage.in_flight[_READ] = InFlight("A", unsent=order)
+        snapshot = (await stage.drive(_READ)).snapshot
+        if snapshot is not None:
+            return snapshot
+        ended = stage.recorder.events[-1]
+        if isinstance(ended, CallEnded) and ended.call == _READ:
+            stage.recorder.events[-1] = Stuck("a read raises", f"{ended.error}: {ended.message}")
+        else:
+            stage.recorder.record(Stuck("a read waits for ever"))
+        raise Unreadable
+
+    async def _disturb(self, move: Disturb) -> None:
+        stage, call = self.stage, self._running
+        needed = DISTURBANCE_NEEDS[move.do]
+        if call is None or not needed <= self._faults:
+            return
+        worker = stage.in_flight[call].worker
+        if not (await self._drive(move)).reached:
+            return
+        self.needed |= needed
+        self.applied.append(move)
+        stage.recorder.record(Disturbed(call, move.do, move.at))
+        if move.do not in ("freeze", "delay"):
+            stage.trace.append((call, move.do))
+        if move.do == "crash":
+            await stage.crash(worker)
+        elif move.do == "partition":
+            stage.cut.add(worker)
+        if move.do in ("freeze", "crash", "partition") or call not in stage.in_flight:
+            self._running = None
+
+    async def _drive(self, disturb: Disturb | None) -> Progress:
+        call = self._running
+        assert call is not None
+        progress = await self.stage.drive(call, disturb)
+        for report in progress.reports:
+            if isinstance(report, Returned):
+                self.callers.hear(report)
+        if not progress.reached:
+            self._running = None
+            if call in self.stage.in_flight:
+                self.stage.recorder.record(Waiting(call))
+        return progress
+
+    def _note(self, move: Move) -> None:
+        self.applied.append(move)
+        self.stage.recorder.record(Moved(move))
+
+    def _renumbered(self, move: Move, view: View) -> Move:
+        """Calls count from 1 without gaps, whichever earlier moves were dropped."""
+        match move:
+            case Expire() | Skew() | Heal() | Disturb():
+                return move
+            case Thaw():
+                return replace(move, call=self._numbers.get(move.call, -1))
+            case Resend():
+                return replace(move, call=view.next_call, of=self._numbers.get(move.of, -1))
+            case _:
+                return replace(move, call=view.next_call)

@@ -1,0 +1,130 @@
+"""The workers, the clock and the calls in flight during one run."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from thawline.fuzz.driver.pool import Pool
+from thawline.fuzz.driver.recorder import Recorder
+from thawline.fuzz.postgres.database import Database
+from thawline.fuzz.worker.protocol import (
+    EPOCH,
+    Begin,
+    Drive,
+    Order,
+    Poll,
+    Progress,
+    Standing,
+    World,
+)
+from thawline.models.history import CallEnded
+from thawline.models.moves import Disturb, Setup
+
+HANG_SECONDS = 10.0
+"""The real time that one move may take. It reports a hang, and never picks a schedule."""
+
+
+@dataclass
+class InFlight:
+    worker: str
+    standing: Standing | None = None
+    unsent: Order | None = None
+
+
+class Stage:
+    def __init__(
+        self, pool: Pool, database: Database, setup: Setup, thread_id: str, randomness: int
+    ) -> None:
+        self.recorder = Recorder()
+        self.in_flight: dict[int, InFlight] = {}
+        self.cut: set[str] = set()
+        self.skews: Counter[str] = Counter()
+        self.trace: list[tuple[int, str]] = []
+        """Each gate that was passed or disturbed, in order."""
+        self._pool = pool
+        self._database = database
+        self._setup = setup
+        self._thread_id = thread_id
+        self._randomness = randomness
+        self._now = EPOCH
+        self._begun: set[str] = set()
+        self._lives: Counter[str] = Counter()
+        self._blocked: dict[str, frozenset[str]] = {}
+
+    async def drive(self, call: int, disturb: Disturb | None = None) -> Progress:
+        flight = self.in_flight[call]
+        name, order, flight.unsent = flight.worker, flight.unsent, None
+        begin = None
+        if name not in self._begun:
+            self._begun.add(name)
+            seed = f"{self._randomness} {name} {self._lives[name]}"
+            begin = Begin(name, self._thread_id, seed, self._setup)
+        others = [other.standing for number, other in self.in_flight.items() if number != call]
+        progress = await self._ask(
+            name,
+            Drive(
+                self._world(name),
+                call,
+                order,
+                until=disturb.at if disturb else None,
+                then=disturb.do if disturb else None,
+                patient=not any(standing and standing.can_move for standing in others),
+                begin=begin,
+            ),
+        )
+        self.trace += [(call, gate.label) for gate in progress.passed]
+        return progress
+
+    async def poll(self, passed_seconds: float = 0) -> None:
+        """Learn which waiting calls have been let go by what happened in another worker."""
+        names = {
+            flight.worker
+            for flight in self.in_flight.values()
+            if passed_seconds or not (flight.standing and flight.standing.can_move)
+        }
+        for name in sorted(names):
+            await self._ask(name, Poll(self._world(name), passed_seconds))
+
+    async def pass_time(self, seconds: float) -> None:
+        self._now += seconds
+        self._database.backends.set_clock(self._now)
+        await self.poll(seconds)
+
+    async def crash(self, name: str) -> None:
+        await self._pool.kill(name)
+        self._pool.prepare_spare()
+        self._begun.discard(name)
+        self._lives[name] += 1
+        self._blocked.pop(name, None)
+        self.cut.discard(name)
+        self._database.backends.settle(self._world(name).blocked)
+        replied = {event.call for event in self.recorder.events if isinstance(event, CallEnded)}
+        for number, flight in list(self.in_flight.items()):
+            if flight.worker == name:
+                del self.in_flight[number]
+                if number not in replied:
+                    self.recorder.record(CallEnded(number, "unknown", error="SIGKILL"))
+
+    def _world(self, name: str) -> World:
+        elsewhere = [names for worker, names in self._blocked.items() if worker != name]
+        return World(
+            now=self._now,
+            skew=self.skews[name],
+            connected=name not in self.cut,
+            effects_run=frozenset(self.recorder.effects_run),
+            blocked=frozenset().union(*elsewhere),
+        )
+
+    async def _ask(self, name: str, command: Drive | Poll) -> Progress:
+        worker = await self._pool.get(name)
+        progress = await worker.ask(command, HANG_SECONDS)
+        assert isinstance(progress, Progress)
+        self._now, self._blocked[name] = progress.now, progress.blocked
+        for report in progress.reports:
+            self.recorder.record(report)
+        for number, flight in list(self.in_flight.items()):
+            if flight.worker == name and flight.unsent is None:
+                if number in progress.calls:
+                    flight.standing = progress.calls[number]
+                else:
+                    del self.in_flight[number]
+        return progress

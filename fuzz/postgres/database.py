@@ -1,0 +1,141 @@
+"""The driver's own hold on the scratch database: its clock, its reset, and what it stores."""
+
+import psycopg
+from psycopg import sql
+from psycopg.conninfo import make_conninfo
+
+from thawline.fuzz.postgres.backends import Backends
+from thawline.fuzz.postgres.server import Scratch
+from thawline.models.history import Checkpoint
+
+# They shadow the built-in functions, because pg_catalog comes last in the search path.
+_CLOCK_FUNCTIONS = ("now", "clock_timestamp", "statement_timestamp", "transaction_timestamp")
+_RUNS_PER_TRUNCATE = 100
+
+_OWN_SCHEMAS = """
+    SELECT nspname FROM pg_namespace
+    WHERE CASE WHEN %(schema)s::text IS NULL
+        THEN nspname !~ '^pg_' AND nspname <> 'information_schema' ELSE nspname = %(schema)s END
+"""
+_TABLES = f"""
+    SELECT c.oid, c.oid::regclass::text,
+        ARRAY(SELECT confrelid FROM pg_constraint WHERE conrelid = c.oid AND contype = 'f'),
+        ARRAY(SELECT attname FROM pg_attribute WHERE attrelid = c.oid
+            AND attnum > 0 AND NOT attisdropped AND attgenerated = '' ORDER BY attnum)
+    FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+    WHERE relkind = 'r' AND nspname IN ({_OWN_SCHEMAS}) ORDER BY c.oid
+"""
+_SEQUENCES = f"""
+    SELECT format('%%I.%%I', schemaname, sequencename), coalesce(last_value, start_value),
+        last_value IS NOT NULL
+    FROM pg_sequences WHERE schemaname IN ({_OWN_SCHEMAS})
+"""
+_STORED = """
+    SELECT checkpoint_ns, checkpoint_id, nullif(parent_checkpoint_id, checkpoint_id),
+        coalesce((metadata ->> 'step')::int, -1),
+        ARRAY(
+            SELECT jsonb_object_keys(checkpoint -> 'channel_values')
+            UNION SELECT b.channel FROM checkpoint_blobs b
+            WHERE (b.thread_id, b.checkpoint_ns) = (c.thread_id, c.checkpoint_ns)
+                AND b.version = checkpoint -> 'channel_versions' ->> b.channel AND b.type <> 'empty'
+        )
+    FROM checkpoints c WHERE thread_id = %s ORDER BY checkpoint_id
+"""
+
+
+class Database:
+    """The driver waits for each answer anyway, so these calls simply block."""
+
+    def __init__(self, scratch: Scratch, pooler_dsn: str | None) -> None:
+        self._scratch = scratch
+        self._pooler_dsn = pooler_dsn
+        self._connection = psycopg.connect(
+            scratch.dsn, autocommit=True, application_name=f"{scratch.name}_driver"
+        )
+        self._empty = self._truncate = self._refill = ""
+        self._resets = 0
+        if scratch.schema is None:
+            database = sql.Identifier(self._connection.info.dbname)
+            self._connection.execute(
+                sql.SQL("ALTER DATABASE {} SET search_path = public, pg_catalog").format(database)
+            )
+        self.backends = Backends(scratch.dsn)
+
+    def close(self) -> None:
+        self.backends.close()
+        self._connection.close()
+
+    def clear(self, now: float) -> None:
+        """Drop what an earlier target made, and install the virtual clock."""
+        execute, schema = self._connection.execute, self._scratch.schema
+        for (name,) in execute(_OWN_SCHEMAS, {"schema": schema}).fetchall():
+            execute(sql.SQL("DROP SCHEMA {} CASCADE").format(sql.Identifier(name)))
+        execute("DISCARD TEMP")
+        home = sql.Identifier(schema or "public")
+        execute(sql.SQL("CREATE SCHEMA {0}; CREATE SEQUENCE {0}.thawline_clock").format(home))
+        for function in _CLOCK_FUNCTIONS:
+            execute(
+                sql.SQL(
+                    "CREATE FUNCTION {0}.{1}() RETURNS timestamptz LANGUAGE sql STABLE"
+                    " AS 'SELECT to_timestamp(last_value / 1e6) FROM {0}.thawline_clock'"
+                ).format(home, sql.Identifier(function))
+            )
+        self.backends.set_clock(now)
+
+    def remember(self) -> None:
+        """Make the present rows and sequences those that `reset` goes back to."""
+        execute, where = self._connection.execute, {"schema": self._scratch.schema}
+        tables = _parents_first(execute(_TABLES, where).fetchall())
+        refill = []
+        for oid, table, _, names in tables:
+            columns = sql.SQL(", ").join(map(sql.Identifier, names)).as_string(self._connection)
+            copy = f"thawline_rows_{oid}"
+            if execute(f"CREATE TEMP TABLE {copy} AS SELECT {columns} FROM {table}").rowcount:
+                refill.append(
+                    f"INSERT INTO {table} ({columns}) OVERRIDING SYSTEM VALUE SELECT * FROM {copy}"
+                )
+        for row in execute(_SEQUENCES, where).fetchall():
+            refill.append(sql.SQL("SELECT setval({}, {}, {})").format(*row).as_string())
+        names = [table[1] for table in tables]
+        self._empty = "".join(f"DELETE FROM {name};" for name in reversed(names))
+        self._truncate = f"TRUNCATE {', '.join(names)};" if names else ""
+        self._refill = ";".join(refill)
+
+    def reset(self) -> None:
+        self._resets += 1
+        # Deleting is quicker, but nothing vacuums what it leaves.
+        empty = self._empty if self._resets % _RUNS_PER_TRUNCATE else self._truncate
+        self._connection.execute((empty + self._refill).encode(), prepare=False)
+
+    def renew_pooled_sessions(self) -> None:
+        """A session behind PgBouncer may keep an advisory lock that its client has let go."""
+        if self._pooler_dsn is None:
+            return
+        console = make_conninfo(self._pooler_dsn, dbname="pgbouncer")
+        with psycopg.connect(console, autocommit=True) as connection:
+            connection.execute("RECONNECT")
+            connection.execute("WAIT_CLOSE")
+        self.backends.terminate(f"{self._scratch.name}_w", "idle")
+
+    def stored(self, thread_id: str) -> tuple[Checkpoint, ...]:
+        """The stock saver's checkpoints, read from its tables without its help."""
+        rows = self._connection.execute(_STORED, [thread_id]).fetchall()
+        return tuple(Checkpoint(*row[:4], channels=frozenset(row[4])) for row in rows)
+
+
+_Table = tuple[int, str, list[int], list[str]]
+
+
+def _parents_first(tables: list[_Table]) -> list[_Table]:
+    by_oid = {table[0]: table for table in tables}
+    ordered: list[_Table] = []
+
+    def place(oid: int) -> None:
+        if table := by_oid.pop(oid, None):
+            for parent in table[2]:
+                place(parent)
+            ordered.append(table)
+
+    for oid in list(by_oid):
+        place(oid)
+    return ordered

@@ -1,0 +1,55 @@
+"""What a finding means, and what would stop it."""
+
+from thawline.fuzz.cases.case import Case
+from thawline.models.anomalies import Anomaly
+from thawline.models.checks.effects import RERUN_AFTER_QUESTION
+
+MEANINGS: dict[Anomaly, str] = {
+    "duplicate-effect": "An action on the outside world ran more often than it should.",
+    "lost-effect": "An action on the outside world never ran, though callers heard success.",
+    "unapproved-effect": "An action on the outside world ran, though no answer allowed it.",
+    "misrouted-answer": "An answer reached a question that it was not given for.",
+    "forked-lineage": "The thread's checkpoints split into branches, and nobody asked for that.",
+    "lost-write": "Work that was saved is no longer part of the thread.",
+    "broken-lineage": "The thread's stored checkpoints are incomplete, or have changed.",
+    "state-mismatch": "A caller got a state that no serial order of the calls gives.",
+    "stuck-thread": "The thread cannot be finished, even with every fault lifted.",
+    "unexpected-error": "A call raised an error that the app does not raise on its own.",
+}
+
+_LOCK_WITHSTANDS = {"overlap", "retry"}
+_ONCE_WITHSTANDS = _LOCK_WITHSTANDS | {
+    "crash",
+    "saver-error",
+    "lease-expiry",
+    "clock-skew",
+    "partition",
+}
+
+
+def guard_for(case: Case) -> str | None:
+    """The lightest shipped guard that is claimed to hold under the case's faults."""
+    faults, candidates = set(case.faults), []
+    if faults and faults <= _LOCK_WITHSTANDS and not case.needs.pgbouncer:
+        candidates.append("advisory-lock")
+    if faults <= _ONCE_WITHSTANDS and (faults or case.needs.pgbouncer):
+        candidates.append("once")
+    if case.finding and case.finding.anomaly == "duplicate-effect":
+        candidates.append("claim")
+    return next((guard for guard in candidates if guard != case.target.guard), None)
+
+
+def remedy(case: Case) -> str | None:
+    """What to change in the app, where the fault lies there."""
+    assert case.finding is not None
+    if case.finding.cause == RERUN_AFTER_QUESTION:
+        return (
+            "This is LangGraph's design, not a race. Move the effect below the node's last"
+            " interrupt(), into a node of its own, or into a @task."
+        )
+    if case.finding.anomaly == "misrouted-answer" and not case.faults:
+        return (
+            "LangGraph matches answers to questions by position. Ask the same questions in the"
+            " same order on every run of a node, and answer parallel ones by id."
+        )
+    return None

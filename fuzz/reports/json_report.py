@@ -1,0 +1,68 @@
+"""The `--json` report. Its fields are public."""
+
+import json
+from pathlib import Path
+
+from thawline.fuzz.cases.recording import versions
+from thawline.fuzz.files import write_whole
+from thawline.fuzz.reports.advice import guard_for
+from thawline.fuzz.search.events import Finished, Found, SearchEvent
+from thawline.models.values import Json
+
+FORMAT = 1
+
+
+class JsonReport:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def __call__(self, event: SearchEvent) -> None:
+        if isinstance(event, Finished):
+            write_whole(self._path, json.dumps(as_json(event), indent=2) + "\n")
+
+
+def as_json(end: Finished) -> Json:
+    first_failure = end.first_failure_seconds
+    document = {
+        "format": FORMAT,
+        "verdict": end.verdict,
+        "reason": end.reason,
+        "seed": end.seed,
+        "runs": end.runs,
+        "distinct_schedules": end.distinct_schedules,
+        "seconds": round(end.seconds, 3),
+        "first_failure_seconds": None if first_failure is None else round(first_failure, 3),
+        "exhausted": False,
+        "versions": versions(),
+        "findings": [_finding(found) for found in end.findings],
+    }
+    if end.replays:
+        document["replays"] = [
+            {"case": str(one.path), "result": one.result, "match": one.match} for one in end.replays
+        ]
+    if end.coverage:
+        document["coverage"] = {
+            "nodes": sorted(end.coverage.nodes),
+            "questions": len(end.coverage.questions),
+            "effects": sorted(end.coverage.effects),
+            "faults": sorted(end.coverage.faults),
+        }
+    return document
+
+
+def _finding(found: Found) -> Json:
+    case, finding = found.case, found.case.finding
+    assert finding is not None
+    return {
+        "anomaly": finding.anomaly,
+        "subject": finding.subject,
+        "cause": finding.cause,
+        "expected": finding.expected,
+        "observed": finding.observed,
+        "moves": len(case.moves),
+        "faults": list(case.faults),
+        "case": str(found.path),
+        "known": found.known,
+        "shrunk": case.shrunk,
+        "guard": guard_for(case),
+    }

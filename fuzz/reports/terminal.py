@@ -1,0 +1,155 @@
+"""Shows the event stream: live on a terminal, as plain lines in a pipe."""
+
+from collections import Counter
+from collections.abc import Collection
+
+from rich.console import Console
+from rich.live import Live
+from rich.spinner import Spinner
+from rich.text import Text
+
+from thawline.fuzz.reports.failure import printable, report
+from thawline.fuzz.search.coverage import Coverage
+from thawline.fuzz.search.events import (
+    Advanced,
+    Finished,
+    Found,
+    Notice,
+    Replayed,
+    SearchEvent,
+    SearchStarted,
+)
+from thawline.fuzz.search.plan import Plan
+from thawline.models.moves import FAULTS
+
+_WIDTH_MAX = 110
+_PIPE_WIDTH = 100
+_PIPE_SECONDS_BETWEEN_LINES = 10
+_NAMES_MAX = 8
+_COLOURS = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yellow"}
+
+
+class Terminal:
+    def __init__(self, stories: bool = True) -> None:
+        """Without `stories`, each replayed case gets one line."""
+        self.console = Console(soft_wrap=True, highlight=False)
+        self._stories = stories
+        self._plan: Plan | None = None
+        self._live: Live | None = None
+        self._spinner = Spinner("dots")
+        self._last_line_at = 0.0
+
+    @property
+    def width(self) -> int:
+        return min(self.console.width, _WIDTH_MAX) if self.console.is_terminal else _PIPE_WIDTH
+
+    def say(self, text: str = "", style: str = "") -> None:
+        self.console.print(Text(printable(text), style))
+
+    def close(self) -> None:
+        if self._live:
+            self._live.stop()
+            self._live = None
+
+    def __call__(self, event: SearchEvent) -> None:
+        match event:
+            case SearchStarted():
+                self._started(event)
+            case Advanced():
+                self._advanced(event)
+            case Found(known=True):
+                assert event.case.finding is not None
+                self.say(f"known: {': '.join(event.case.finding.signature)}", "dim")
+            case Found():
+                self.console.print(Text("\n") + report(event.case, event.path, self.width))
+            case Replayed():
+                self._replayed(event)
+            case Notice():
+                self.say(f"note: {event.text}", "yellow")
+            case Finished():
+                self.close()
+                self._finished(event)
+
+    def _started(self, started: SearchStarted) -> None:
+        plan = self._plan = started.plan
+        limits = [f"{started.seconds:g} s"] if started.seconds is not None else []
+        limits += [f"{started.runs} runs"] if started.runs is not None else []
+        self._last_line_at = 0.0
+        self.say(
+            f"Fuzzing {plan.target.app} (faults: {','.join(plan.faults) or 'none'};"
+            f" guard: {plan.target.guard}; contract: {plan.contract}; seed: {started.seed};"
+            f" up to {' or '.join(limits)})"
+        )
+        if self.console.is_terminal:
+            self._live = Live(self._spinner, console=self.console, transient=True)
+            self._live.start()
+
+    def _advanced(self, now: Advanced) -> None:
+        doing = f"shrinking {now.shrinking.anomaly}" if now.shrinking else "searching"
+        status = (
+            f"{now.seconds:.0f} s: {now.runs} runs, {now.distinct_schedules} distinct schedules,"
+            f" {_count(now.findings, 'finding')}; {doing}"
+        )
+        if self._live:
+            self._spinner.update(text=Text(status))
+        elif now.seconds >= self._last_line_at + _PIPE_SECONDS_BETWEEN_LINES:
+            self._last_line_at = now.seconds
+            self.say(status)
+
+    def _replayed(self, one: Replayed) -> None:
+        finding = (one.now and one.now.finding) or one.recorded.finding
+        what = f"{finding.anomaly}, " if finding and one.result != "skipped" else ""
+        matched = one.match.startswith(("exactly", "by label", "near"))
+        self.say(f"{one.result}: {one.path} ({what}{'matched ' * matched}{one.match})")
+        if self._stories and one.now:
+            path = one.path if one.now.finding and one.now.target == one.recorded.target else None
+            self.console.print(Text("\n") + report(one.now, path, self.width))
+        elif one.now and one.now.note:
+            self.say(f"  {one.now.note}", "dim")
+
+    def _finished(self, end: Finished) -> None:
+        self.say()
+        if end.coverage and self._plan:
+            self._covered(end.coverage, self._plan)
+        for reason, runs in sorted(end.unknowns.items()):
+            self.say(f"Not fully judged: {_count(runs, 'run')} in which {reason}", "dim")
+        if end.replays:
+            tally = Counter(one.result for one in end.replays)
+            summary = ", ".join(f"{count} {result}" for result, count in tally.items())
+        else:
+            anomalies = [
+                f.case.finding.anomaly for f in end.findings if f.case.finding and not f.known
+            ]
+            names = f" ({', '.join(dict.fromkeys(anomalies))})" if anomalies else ""
+            summary = (
+                f"{_count(len(anomalies), 'finding')}{names} in {_count(end.runs, 'run')},"
+                f" {end.distinct_schedules} distinct schedules"
+            )
+        reason = f"; {end.reason}" if end.reason else ""
+        self.say(
+            f"{end.verdict.upper()}: {summary}, {end.seconds:.1f} s{reason}", _COLOURS[end.verdict]
+        )
+
+    def _covered(self, coverage: Coverage, plan: Plan) -> None:
+        self.say(
+            f"Covered: {_listed(coverage.nodes, 'node')}, {_count(len(coverage.questions), 'question')},"
+            f" {_listed(coverage.effects, 'effect')}"
+        )
+        groups = {
+            "fired": [fault for fault in plan.faults if fault in coverage.faults],
+            "allowed, never fired": [
+                fault for fault in plan.faults if fault not in coverage.faults
+            ],
+            "not tried": [fault for fault in FAULTS if fault not in plan.faults],
+        }
+        said = [f"{name}: {', '.join(faults)}" for name, faults in groups.items() if faults]
+        self.say(f"Faults {'; '.join(said)}")
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
+def _listed(names: Collection[str], noun: str) -> str:
+    listing = f" ({', '.join(sorted(names))})" if 0 < len(names) <= _NAMES_MAX else ""
+    return _count(len(names), noun) + listing

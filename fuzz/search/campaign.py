@@ -1,0 +1,255 @@
+"""One search: seeded batches of the state machine, until time or runs are spent."""
+
+import itertools
+import math
+import time
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from hypothesis import strategies as st
+
+from thawline.fuzz.cases.recording import record_case
+from thawline.fuzz.cases.store import path_for
+from thawline.fuzz.driver.engine import Played
+from thawline.fuzz.driver.lab import Lab, Stopped
+from thawline.fuzz.errors import Inconclusive, UsageError
+from thawline.fuzz.search.coverage import Coverage
+from thawline.fuzz.search.events import (
+    Advanced,
+    Conclusion,
+    Emit,
+    Finished,
+    Found,
+    Notice,
+    SearchStarted,
+)
+from thawline.fuzz.search.explorer import Explorer, Verdict
+from thawline.fuzz.search.machine import run_batch
+from thawline.fuzz.search.plan import Plan
+from thawline.fuzz.search.polish import Polisher, size
+from thawline.fuzz.targets.target import GENERATED
+from thawline.models.anomalies import Signature
+from thawline.models.graph.program_json import to_json
+from thawline.models.moves import DURABILITIES, Durability, Schedule, Setup
+from thawline.strategies.moves import setups
+from thawline.strategies.programs import programs
+
+_EXAMPLES_PER_BATCH = 40
+_IDLE_BATCHES_MAX = 6
+# Hypothesis does the coarse work and the program; past this many new runs, polishing is quicker.
+_SHRINK_RUNS_MAX = 40
+_PROGRAM_SHRINK_RUNS_MAX = 300
+_GRACE_SECONDS = 3.0
+
+
+@dataclass(frozen=True)
+class Budget:
+    seed: int
+    seconds: float | None = 30.0
+    runs: int | None = None
+    """Of the search itself. Shrinking comes on top."""
+    findings: int | None = None
+    durabilities: tuple[Durability, ...] = DURABILITIES
+    corpus: Path = Path(".thawline")
+    known: frozenset[Signature] = field(default_factory=frozenset)
+
+
+class _BatchOver(BaseException):
+    """Gets out of Hypothesis, which has no budget but a count of examples."""
+
+
+def fuzz(lab: Lab, plan: Plan, budget: Budget, emit: Emit) -> Finished:
+    with lab.engine(plan.target, plan.pgbouncer) as engine:
+        return Campaign(Explorer(lab, engine, plan), budget, emit).run()
+
+
+class Campaign:
+    def __init__(self, explorer: Explorer, budget: Budget, emit: Emit) -> None:
+        self._explorer = explorer
+        self._budget = budget
+        self._emit = emit
+        self._coverage = Coverage()
+        self._unreported: dict[Signature, Verdict] = {}
+        """The smallest run seen of each finding that is still to be shrunk."""
+        self._muted: set[Signature] = set()
+        self._found: list[Found] = []
+        self._shrinking: Signature | None = None
+        self._search_runs = 0
+        self._shrink_runs = 0
+        self._first_failure: float | None = None
+        self._flaky = ""
+        self._began = time.monotonic()
+        self._is_generated = explorer.plan.target.app == GENERATED
+        self._modes = self._choose_modes()
+        explorer.on_run = self._on_run
+
+    def run(self) -> Finished:
+        lab, budget = self._explorer.lab, self._budget
+        self._emit(SearchStarted(self._explorer.plan, budget.seed, budget.seconds, budget.runs))
+        lab.deadline = self._began + (math.inf if budget.seconds is None else budget.seconds)
+        reason = ""
+        try:
+            reason = self._search()
+        except Stopped:
+            reason = "interrupted" if lab.interrupted else ""
+            with lab.grace(_GRACE_SECONDS):
+                self._report_the_rest()
+        except Inconclusive as doubt:
+            self._flaky = str(doubt)
+        finally:
+            lab.deadline = math.inf
+        return self._conclude(reason)
+
+    def _choose_modes(self) -> list[bool]:
+        ready = self._explorer.engine.ready
+        modes = [mode for mode, works in ((False, ready.sync), (True, ready.async_)) if works]
+        if "cancel" not in self._explorer.plan.faults:
+            return modes
+        if not ready.async_ and self._explorer.plan.faults == ("cancel",):
+            raise UsageError("the fault `cancel` needs async calls, and this target has none")
+        return modes[-1:]
+
+    def _search(self) -> str:
+        drawn: st.SearchStrategy[Setup] = setups(
+            self._budget.durabilities,
+            self._modes,
+            programs().map(to_json) if self._is_generated else None,
+        )
+        idle_batches = 0
+        for batch in itertools.count():
+            runs_before = self._search_runs
+            self._explorer.forget_if_large()
+            # The same seed again, with the finding muted, goes on from where it failed.
+            while self._run_batch(drawn, hash((self._budget.seed, batch))):
+                if self._has_enough():
+                    return ""
+            while self._unreported and not self._has_enough():
+                self._shrink_and_report(next(iter(self._unreported)))
+            if self._has_enough() or self._runs_are_spent():
+                return ""
+            idle_batches = idle_batches + 1 if self._search_runs == runs_before else 0
+            if idle_batches == _IDLE_BATCHES_MAX:
+                return "the search draws no new schedule any more"
+        raise AssertionError
+
+    def _run_batch(self, drawn: st.SearchStrategy[Setup], seed: int) -> bool:
+        self._shrink_runs = 0
+        try:
+            run_batch(self._explorer, drawn, self._visit, seed, _EXAMPLES_PER_BATCH)
+        except _BatchOver:
+            pass
+        if self._shrinking is None:
+            return False
+        self._shrink_and_report(self._shrinking)
+        return True
+
+    def _visit(self, schedule: Schedule) -> tuple[Verdict, Signature | None]:
+        shrink_runs_max = _PROGRAM_SHRINK_RUNS_MAX if self._is_generated else _SHRINK_RUNS_MAX
+        spent = self._shrink_runs >= shrink_runs_max if self._shrinking else self._runs_are_spent()
+        if spent and not self._explorer.is_cached(schedule):
+            raise _BatchOver
+        verdict = self._explorer.visit(schedule)
+        fresh = [signature for signature in verdict.signatures if signature not in self._muted]
+        if self._shrinking is None and fresh:
+            self._shrinking = fresh[0]
+        return verdict, self._shrinking if self._shrinking in fresh else None
+
+    def _on_run(self, played: Played, verdict: Verdict) -> None:
+        self._coverage.add(played)
+        if self._shrinking:
+            self._shrink_runs += 1
+        else:
+            self._search_runs += 1
+        for signature in verdict.signatures:
+            if self._first_failure is None:
+                self._first_failure = self._seconds()
+            best = self._unreported.get(signature)
+            if signature not in self._muted and (best is None or size(verdict) < size(best)):
+                self._unreported[signature] = verdict
+        explorer = self._explorer
+        self._emit(
+            Advanced(
+                explorer.runs,
+                len(explorer.fingerprints),
+                self._seconds(),
+                len(self._found),
+                self._shrinking,
+            )
+        )
+
+    def _shrink_and_report(self, signature: Signature) -> None:
+        self._shrinking = signature
+        plainest_first = [
+            Setup(durability, use_async)
+            for use_async in self._modes
+            for durability in DURABILITIES
+            if durability in self._budget.durabilities
+        ]
+        polisher = Polisher(self._explorer, signature, self._unreported[signature], plainest_first)
+        try:
+            polisher.polish()
+        finally:
+            self._unreported[signature] = polisher.best
+        self._report(signature, shrunk=True)
+        self._shrinking = None
+
+    def _report(self, signature: Signature, shrunk: bool) -> None:
+        """Only what fails again on real workers is a finding."""
+        explorer, schedule = self._explorer, self._unreported[signature].schedule
+        played, findings = explorer.run(schedule)
+        del self._unreported[signature]
+        self._muted.add(signature)
+        again = [finding for finding in findings if finding.signature == signature]
+        if not again:
+            self._flaky = f"a run showed {signature.anomaly} once, and not when it was repeated"
+            self._emit(Notice(self._flaky))
+            return
+        case = record_case(explorer.plan, schedule.setup, played, again[0])
+        case = replace(case, shrunk=shrunk, seed=self._budget.seed)
+        known = signature in self._budget.known
+        self._found.append(Found(case, path_for(self._budget.corpus, case), known, self._seconds()))
+        self._emit(self._found[-1])
+
+    def _report_the_rest(self) -> None:
+        try:
+            while self._unreported and not self._has_enough():
+                self._report(next(iter(self._unreported)), shrunk=False)
+        except Stopped:
+            names = ", ".join(sorted({signature.anomaly for signature in self._unreported}))
+            self._flaky = f"time ran out before {names} could be confirmed"
+            self._emit(Notice(self._flaky))
+
+    def _has_enough(self) -> bool:
+        limit = self._budget.findings
+        return limit is not None and sum(not found.known for found in self._found) >= limit
+
+    def _runs_are_spent(self) -> bool:
+        return self._budget.runs is not None and self._search_runs >= self._budget.runs
+
+    def _seconds(self) -> float:
+        return time.monotonic() - self._began
+
+    def _conclude(self, reason: str) -> Finished:
+        explorer = self._explorer
+        if lost := explorer.engine.lost_workers:
+            self._emit(Notice(f"{lost} run(s) lost a worker uninvited, and were repeated"))
+        if printed := explorer.lab.take_output().strip():
+            self._emit(Notice(f"the target printed: {printed.splitlines()[0][:200]}"))
+        verdict: Conclusion = "pass"
+        doubt = self._flaky or self._coverage.why_nothing_was_tested()
+        if any(not found.known for found in self._found):
+            verdict = "fail"
+        elif doubt or explorer.lab.interrupted:
+            verdict, reason = "inconclusive", doubt or "interrupted before the search ended"
+        return Finished(
+            verdict,
+            reason,
+            self._budget.seed,
+            explorer.runs,
+            len(explorer.fingerprints),
+            self._seconds(),
+            self._first_failure,
+            findings=tuple(self._found),
+            coverage=self._coverage,
+            unknowns=dict(explorer.unknowns),
+        )

@@ -1,0 +1,118 @@
+"""Runs and judges schedules, and goes to the workers only for one that is new."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from thawline.fuzz.driver.engine import Engine, Played
+from thawline.fuzz.driver.lab import Lab
+from thawline.fuzz.search.plan import Known, Plan, built_in
+from thawline.models.anomalies import CONTRACTS, Finding, Signature
+from thawline.models.judge import judge
+from thawline.models.moves import Fault, Gate, Move, Schedule, Setup, View
+from thawline.strategies.moves import Menu, Options
+
+_NODES_MAX = 60_000
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What is kept of a run."""
+
+    schedule: Schedule
+    """With only the moves that applied."""
+    ending: tuple[Move, ...]
+    signatures: tuple[Signature, ...]
+    """Those that the contract counts."""
+    needed: frozenset[Fault]
+    view: View | None
+
+
+@dataclass
+class _Node:
+    verdict: Verdict | None = None
+    children: dict[str, "_Node"] = field(default_factory=dict)
+
+
+class Explorer:
+    """Runs are deterministic, so a trie of move prefixes can stand in for them."""
+
+    def __init__(self, lab: Lab, engine: Engine, plan: Plan) -> None:
+        self.plan = plan
+        self.runs = 0
+        self.fingerprints: set[bytes] = set()
+        self.unknowns: Counter[str] = Counter()
+        self.on_run: Callable[[Played, Verdict], None] = lambda played, verdict: None
+        self.lab = lab
+        self.engine = engine
+        self._root = _Node()
+        self._nodes = 0
+        self._gates: dict[Gate, Gate] = {}
+        self._known: tuple[object, Known] | None = None
+
+    def known(self, setup: Setup) -> Known:
+        if self._known is None or self._known[0] != setup.program:
+            self._known = setup.program, built_in(self.plan.target, setup)
+        return self._known[1]
+
+    def options(self, verdict: Verdict) -> Options:
+        if verdict.view is None:
+            return {}
+        setup, moves = verdict.schedule.setup, verdict.schedule.moves
+        menu = Menu(frozenset(self.plan.faults), self.known(setup).answers, setup.use_async)
+        return menu.options(verdict.view, moves[-1] if moves else None)
+
+    def is_cached(self, schedule: Schedule) -> bool:
+        return self._node(schedule).verdict is not None
+
+    def visit(self, schedule: Schedule) -> Verdict:
+        self.lab.check()
+        node = self._node(schedule)
+        if node.verdict is None:
+            played, findings = self.run(schedule)
+            node.verdict = self._remember(schedule.setup, played, findings)
+            self.on_run(played, node.verdict)
+        return node.verdict
+
+    def run(self, schedule: Schedule) -> tuple[Played, list[Finding]]:
+        """On real workers, whatever the cache holds."""
+        known, plan = self.known(schedule.setup), self.plan
+        played = self.lab.call(
+            lambda: self.engine.play(schedule, known.inputs, known.answers, plan.faults)
+        )
+        judgement = judge(played.history, known.reference)
+        self.runs += 1
+        self.fingerprints.add(played.fingerprint)
+        self.unknowns.update(judgement.unknowns)
+        return played, [f for f in judgement.findings if f.anomaly in CONTRACTS[plan.contract]]
+
+    def forget_if_large(self) -> None:
+        if self._nodes > _NODES_MAX:
+            self._root, self._nodes = _Node(), 0
+            self._gates.clear()
+
+    def _remember(self, setup: Setup, played: Played, findings: list[Finding]) -> Verdict:
+        """A run also settles each schedule that merely spells out part of its ending."""
+        signatures = tuple(finding.signature for finding in findings)
+        schedule = Schedule(setup, played.moves)
+        first = Verdict(schedule, played.ending, signatures, played.needed, None)
+        for spelt, view in reversed(list(enumerate(played.views))):
+            upcoming = tuple(self._gates.setdefault(gate, gate) for gate in view.upcoming)
+            first = replace(
+                first,
+                schedule=Schedule(setup, played.moves + played.ending[:spelt]),
+                ending=played.ending[spelt:],
+                view=replace(view, upcoming=upcoming),
+            )
+            node = self._node(first.schedule)
+            node.verdict = node.verdict or first
+        return first
+
+    def _node(self, schedule: Schedule) -> _Node:
+        node = self._root
+        for key in map(repr, (schedule.setup, *schedule.moves)):
+            if key not in node.children:
+                node.children[key] = _Node()
+                self._nodes += 1
+            node = node.children[key]
+        return node

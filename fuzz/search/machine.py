@@ -1,0 +1,125 @@
+"""The Hypothesis state machine. After each move, the run so far is finished and judged."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import hypothesis
+from hypothesis import HealthCheck, Phase, Verbosity
+from hypothesis import strategies as st
+from hypothesis.errors import Unsatisfiable
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
+
+from thawline.fuzz.search.explorer import Explorer, Verdict
+from thawline.models.anomalies import ANOMALIES, Signature
+from thawline.models.moves import Schedule, Setup
+from thawline.strategies.moves import Options, moves
+
+MOVES_MAX = 14
+
+
+class Diverged(Exception):
+    """A run departed from the model."""
+
+    def __init__(self, signature: Signature, verdict: Verdict) -> None:
+        super().__init__(signature)
+        self.signature = signature
+        self.verdict = verdict
+
+
+# Hypothesis tells failures apart by class, and so never shrinks one anomaly into another.
+_FAILURES = {anomaly: type(anomaly, (Diverged,), {}) for anomaly in ANOMALIES}
+
+Visit = Callable[[Schedule], tuple[Verdict, Signature | None]]
+"""Judges a schedule, and says which of its findings to fail on, if any."""
+
+
+def _move_rule(name: str) -> Any:
+    def make_move(self: "ThreadMachine", data: st.DataObject) -> None:
+        move = data.draw(moves(self.options[name]))
+        self.step_to(Schedule(self.schedule.setup, (*self.schedule.moves, move)))
+
+    make_move.__name__ = make_move.__qualname__ = "make_" + name.replace("-", "_")
+    return precondition(lambda self: name in self.options)(rule(data=st.data())(make_move))
+
+
+class ThreadMachine(RuleBasedStateMachine):
+    """Callers and faults round one thread. The faults in force decide which rules are open."""
+
+    def __init__(self, explorer: Explorer, setups: st.SearchStrategy[Setup], visit: Visit) -> None:
+        super().__init__()
+        self.schedule = Schedule(Setup())
+        self.options: Options = {}
+        self._explorer = explorer
+        self._setups = setups
+        self._visit = visit
+
+    @initialize(data=st.data())
+    def set_up(self, data: st.DataObject) -> None:
+        self.step_to(Schedule(data.draw(self._setups)))
+        # Nothing but a clock can matter before the first call, so it is not left to the draw.
+        if list(self.options) == ["invoke"]:
+            self.step_to(Schedule(self.schedule.setup, (self.options["invoke"][0],)))
+
+    invoke = _move_rule("invoke")
+    resume = _move_rule("resume")
+    proceed = _move_rule("continue")
+    freeze = _move_rule("freeze")
+    thaw = _move_rule("thaw")
+    delay = _move_rule("delay")
+    resend = _move_rule("resend")
+    crash = _move_rule("crash")
+    fail_effect = _move_rule("fail")
+    fail_saver_before = _move_rule("fail-before")
+    fail_saver_after = _move_rule("fail-after")
+    cancel = _move_rule("cancel")
+    expire = _move_rule("expire")
+    skew = _move_rule("skew")
+    partition = _move_rule("partition")
+    heal = _move_rule("heal")
+    rewind = _move_rule("rewind")
+    update = _move_rule("update")
+    delete = _move_rule("delete")
+
+    @precondition(lambda self: not self.options)
+    @rule()
+    def rest(self) -> None:
+        """The thread is finished, and Hypothesis wants some rule to be open."""
+
+    def step_to(self, schedule: Schedule) -> None:
+        verdict, failure = self._visit(schedule)
+        if failure is not None:
+            raise _FAILURES[failure.anomaly](failure, verdict)
+        self.schedule, self.options = verdict.schedule, self._explorer.options(verdict)
+
+
+def run_batch(
+    explorer: Explorer, setups: st.SearchStrategy[Setup], visit: Visit, seed: int, examples: int
+) -> None:
+    """Generate, and on a failure shrink. `visit` sees every schedule, so nothing is returned."""
+    # Spelt out in full: under CI, Hypothesis's default profile would ignore the seed.
+    settings = hypothesis.settings(
+        max_examples=examples,
+        stateful_step_count=MOVES_MAX,
+        phases=(Phase.generate, Phase.shrink),
+        derandomize=False,
+        database=None,
+        deadline=None,
+        report_multiple_bugs=False,
+        print_blob=False,
+        verbosity=Verbosity.quiet,
+        suppress_health_check=list(HealthCheck),
+    )
+
+    @hypothesis.seed(seed)
+    def machine() -> ThreadMachine:
+        return ThreadMachine(explorer, setups, visit)
+
+    with suppress(Diverged, Unsatisfiable):
+        run_state_machine_as_test(machine, settings=settings)  # type: ignore[no-untyped-call]

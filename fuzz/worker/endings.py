@@ -1,0 +1,58 @@
+"""Says how a call ended, from what it returned or raised."""
+
+import asyncio
+from collections.abc import Iterator
+from typing import Any
+
+import psycopg
+from langgraph.errors import EmptyInputError, InvalidUpdateError
+
+from thawline.fuzz.targets.importing import explain
+from thawline.fuzz.worker.calls import Call, InjectedError
+from thawline.fuzz.worker.plain import plain, show
+from thawline.fuzz.worker.protocol import Order, Returned
+from thawline.guards import NotAccepted, OutcomeUnknown
+from thawline.models.history import Status
+
+
+def returned(call: Call, order: Order, result: Any) -> Returned:
+    if order.kind in ("update", "delete"):
+        return Returned(call.id, "ok")
+    questions = ()
+    if isinstance(result, dict) and "__interrupt__" in result:
+        result = dict(result)
+        questions = result.pop("__interrupt__")
+    return Returned(call.id, "ok", plain(result), tuple(map(show, questions)))
+
+
+def raised(call: Call, order: Order, error: BaseException) -> Returned:
+    status = _status(call, order, error)
+    return Returned(call.id, status, error=type(error).__name__, message=plain(explain(error)))
+
+
+def _status(call: Call, order: Order, error: BaseException) -> Status:
+    if isinstance(error, NotAccepted) or _langgraph_refused(order, error):
+        return "refused"
+    for cause in _causes(error):
+        if isinstance(cause, OutcomeUnknown | InjectedError):
+            return "unknown"
+        if call.disturbed and isinstance(cause, psycopg.Error | asyncio.CancelledError):
+            return "unknown"
+    return "error"
+
+
+def _langgraph_refused(order: Order, error: BaseException) -> bool:
+    if isinstance(error, EmptyInputError):
+        return order.kind != "invoke"
+    if isinstance(error, InvalidUpdateError):
+        return order.kind == "update"
+    return not order.by_id and isinstance(error, RuntimeError) and "pending interrupt" in str(error)
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        if isinstance(error, BaseExceptionGroup):
+            for member in error.exceptions:
+                yield from _causes(member)
+        error = error.__cause__ or error.__context__

@@ -1,0 +1,80 @@
+"""Reads a thread as a caller would."""
+
+import inspect
+from collections.abc import AsyncIterator, Coroutine
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+
+from thawline.fuzz.worker.plain import plain, show
+from thawline.fuzz.worker.protocol import Earlier, Order, Shown, Snapshot
+from thawline.fuzz.worker.rig import Rig
+from thawline.fuzz.worker.saver_gates import describe
+
+
+def read(rig: Rig, config: RunnableConfig, order: Order) -> Any:
+    reading = _read(rig, config, order)
+    return reading if rig.use_async else _finish(reading)
+
+
+def _finish(reading: Coroutine[Any, Any, Snapshot]) -> Any:
+    """On a sync rig the coroutine never suspends, so it needs no loop."""
+    try:
+        reading.send(None)
+    except StopIteration as stop:
+        return stop.value
+    raise AssertionError("a sync read suspended")
+
+
+async def _ask(rig: Rig, owner: Any, method: str, config: Any) -> Any:
+    result = getattr(owner, f"a{method}" if rig.use_async else method)(config)
+    if isinstance(result, AsyncIterator):
+        return [item async for item in result]
+    if inspect.isawaitable(result):
+        return await result
+    return list(result) if inspect.isgenerator(result) else result
+
+
+async def _read(rig: Rig, config: RunnableConfig, order: Order) -> Snapshot:
+    state = await _ask(rig, rig.graph, "get_state", config)
+    past = await _past(rig, config) if order.with_past else []
+    stored = await _ask(rig, rig.saver, "list", config) if order.with_stored else []
+    return Snapshot(
+        checkpoint=state.config["configurable"].get("checkpoint_id"),
+        values=plain(state.values),
+        shown=_unanswered(state),
+        next=tuple(state.next),
+        finished=not state.tasks,
+        past=tuple(past),
+        stored=tuple(
+            describe(item.parent_config or item.config, item.checkpoint, item.metadata)
+            for item in stored
+        ),
+    )
+
+
+def _unanswered(state: Any) -> tuple[Shown, ...]:
+    # A task that has finished since it asked still lists its question.
+    return tuple(
+        show(question)
+        for task in state.tasks
+        if task.result is None or task.name in state.next
+        for question in task.interrupts
+    )
+
+
+async def _past(rig: Rig, config: Any) -> list[Earlier]:
+    past: list[Earlier] = []
+    for state in reversed(await _ask(rig, rig.graph, "get_state_history", config)):
+        configurable = {
+            key: value
+            for key, value in state.config["configurable"].items()
+            if key.startswith("checkpoint_")
+        }
+        shown = tuple(show(question) for question in state.interrupts)
+        step = state.metadata.get("step", -1)
+        past.append(Earlier(configurable, step, plain(state.values), tuple(state.next), shown))
+        for task in state.tasks:
+            if isinstance(task.state, dict):
+                past += await _past(rig, task.state)
+    return past

@@ -1,0 +1,108 @@
+"""A saver, a guard and a graph, put together for sync or for async calls."""
+
+import pickle
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack, ExitStack
+from typing import Any, cast
+
+from langchain_core.runnables import RunnableConfig
+
+from thawline.fuzz.errors import UsageError
+from thawline.fuzz.guarded.registry import GUARDS
+from thawline.fuzz.targets.importing import blamed_on, import_object
+from thawline.fuzz.targets.savers import SaverSource, connect_options
+from thawline.fuzz.targets.subject import BuiltIn
+from thawline.fuzz.targets.target import Target
+from thawline.fuzz.worker import saver_gates
+from thawline.fuzz.worker.guarding import Guarding, Request, Saver
+from thawline.fuzz.worker.protocol import Access, Begin, Order
+from thawline.models.moves import Setup
+
+
+class Parts:
+    """What a worker imports once."""
+
+    def __init__(self, target: Target, access: Access) -> None:
+        self.target = target
+        self.access = access
+        self.savers = SaverSource(target.saver, access)
+        self.app = BuiltIn(target)
+        self._guard = import_object(GUARDS.get(target.guard, target.guard))
+
+    def new_guarding(self) -> Guarding:
+        with blamed_on(f"--guard {self.target.guard}"):
+            guarding = self._guard(self.access.dsn, connect_options(self.access))
+        if not isinstance(guarding, Guarding):
+            raise UsageError(f"--guard {self.target.guard} is not a guard")
+        return guarding
+
+
+class Rig:
+    """Each method gives its result for sync calls, and something to await for async ones."""
+
+    def __init__(self, parts: Parts, use_async: bool) -> None:
+        self.use_async = use_async
+        self.guarding = parts.new_guarding()
+        self.saver: Saver
+        """Without the guard."""
+        self.graph: Any = None
+        self._parts = parts
+        self._guarded_saver: Saver
+        self._program: object = None
+        self._stack = ExitStack()
+        self._astack = AsyncExitStack()
+
+    def open(self, create_tables: bool) -> Awaitable[None] | None:
+        if self.use_async:
+            return self._aopen(create_tables)
+        self._adopt(self._parts.savers.open(self._stack))
+        if create_tables:
+            self._saver_setup()()
+            self.guarding.setup()
+        self._guarded_saver = self.guarding.open(self.saver)
+        self._stack.callback(self.guarding.close)
+        return None
+
+    async def _aopen(self, create_tables: bool) -> None:
+        self._adopt(await self._parts.savers.aopen(self._astack))
+        if create_tables:
+            if pending := self._saver_setup()():
+                await pending
+            self.guarding.setup()
+        self._guarded_saver = await self.guarding.aopen(self.saver)
+        self._astack.push_async_callback(self.guarding.aclose)
+
+    def _adopt(self, saver: Saver) -> None:
+        saver_gates.install(type(saver))
+        self.saver = saver
+
+    def _saver_setup(self) -> Callable[[], Any]:
+        return getattr(self.saver, "setup", lambda: None)
+
+    def close(self) -> Awaitable[None] | None:
+        return self._astack.aclose() if self.use_async else self._stack.close()
+
+    def build(self, setup: Setup) -> None:
+        if self.graph is None or setup.program != self._program:
+            self.graph = self._parts.app.build(self._guarded_saver, setup)
+            self._program = setup.program
+
+    def config(self, begin: Begin, pinned: Any = None) -> RunnableConfig:
+        configurable = {**(pinned or {}), "thread_id": begin.thread_id}
+        return {"configurable": configurable}
+
+    def carry_out(self, order: Order, begin: Begin) -> Any:
+        config, prefix = self.config(begin, order.pinned), "a" if self.use_async else ""
+        if order.kind == "update":
+            return getattr(self.graph, f"{prefix}update_state")(config, order.input)
+        if order.kind == "delete":
+            return getattr(self._guarded_saver, f"{prefix}delete_thread")(begin.thread_id)
+        request = Request(
+            kind=cast(Any, order.kind),
+            config=config,
+            options={"durability": begin.setup.durability},
+            input=order.input,
+            answers=tuple((pickle.loads(shown.pickled), value) for shown, value in order.answers),
+            by_id=order.by_id,
+        )
+        return getattr(self.guarding, f"{prefix}call")(self.graph, request)

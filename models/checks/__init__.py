@@ -1,0 +1,1 @@
+"""One checker per anomaly. Each yields nothing, findings, or why it could not judge."""

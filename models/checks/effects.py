@@ -1,0 +1,188 @@
+"""The ledger against the model: each effect runs as often as it should, and only if it should."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+from thawline.models.anomalies import Finding, Result, Unknown
+from thawline.models.checks.facts import Call, Facts, node_of, shown, times
+from thawline.models.checks.legal import LegalOutcomes
+from thawline.models.checks.state import fits_call, fits_read
+from thawline.models.history import Asked, EffectRan, TaskStarted
+from thawline.models.reference import Effect, Task
+from thawline.models.values import canonical, matches
+
+RERUN_AFTER_QUESTION = "LangGraph reruns a node from its top after each question"
+
+
+@dataclass(frozen=True)
+class Entry:
+    index: int
+    call: Call
+    execution: int
+    """The index at which this run of the task began."""
+    effect: Effect
+
+
+def ledger(facts: Facts) -> list[Entry]:
+    """The effects that really happened: the receiver drops a repeat of an idempotency key."""
+    entries: list[Entry] = []
+    began: dict[tuple[int, Task], int] = {}
+    keys: set[tuple[str, str]] = set()
+    for index, event in enumerate(facts.history.events):
+        if isinstance(event, TaskStarted):
+            began[event.call, event.task] = index
+        elif isinstance(event, EffectRan):
+            if event.key is not None:
+                if (event.effect.name, event.key) in keys:
+                    continue
+                keys.add((event.effect.name, event.key))
+            call = facts.calls[event.call]
+            execution = began.get((event.call, event.effect.task), call.start)
+            entries.append(Entry(index, call, execution, event.effect))
+    return entries
+
+
+def check_no_duplicate_effect(facts: Facts, legal: LegalOutcomes) -> Iterator[Result]:
+    """A task runs an effect no more often than one undisturbed pass through it does."""
+    groups: defaultdict[tuple[Task, str, str | None], list[Entry]] = defaultdict(list)
+    for entry in ledger(facts):
+        task, name = entry.effect.task, entry.effect.name
+        groups[task, name, canonical(entry.effect.arguments)].append(entry)
+    for entry in ledger(facts):
+        groups[entry.effect.task, entry.effect.name, None].append(entry)
+    reported: set[tuple[Task, str]] = set()
+    for (task, name, arguments), entries in groups.items():
+        passes = 1 + sum(task not in edit.started.kept for edit in facts.edits)
+        allowed = max(Counter(entry.execution for entry in entries).values())
+        if len(entries) <= allowed * passes or (task, name) in reported:
+            continue
+        for one in legal.before(len(facts.history.events)):
+            count = sum(
+                (effect.task, effect.name) == (task, name)
+                and (arguments is None or matches(effect.arguments, entries[0].effect.arguments))
+                for effect in one.outcome.effects
+            )
+            allowed = max(allowed, count)
+        if len(entries) <= allowed * passes:
+            continue
+        reported.add((task, name))
+        label = describe_effect(entries[0].effect) if arguments is not None else name
+        calls = ", ".join(str(entry.call.number) for entry in entries)
+        causes = [
+            _why_repeated(facts, first, second)
+            for first, second in pairwise(entries)
+            if first.execution != second.execution
+        ]
+        for cause in dict.fromkeys(causes):
+            yield Finding(
+                "duplicate-effect",
+                name,
+                cause,
+                expected=f"{label} runs {times(allowed * passes)} in `{task.path}`",
+                observed=f"it ran {times(len(entries))}, in calls {calls}"
+                + ("" if arguments is not None else ", with differing arguments"),
+            )
+
+
+def _why_repeated(facts: Facts, first: Entry, second: Entry) -> str:
+    inside = first.effect.task.path + "/"
+    if second.call.started.pinned:
+        return "a run from an earlier checkpoint repeats a task that came before it"
+    if first.call is second.call:
+        return "a retry within one call"
+    if any(
+        asked.call == first.call.number
+        and index > first.index
+        and (asked.question.task.path + "/").startswith(inside)
+        for index, asked in facts.each(Asked)
+    ):
+        return RERUN_AFTER_QUESTION
+    if not first.call.ok and not first.call.overlaps(second.call):
+        return "a call that broke off is run again"
+    if facts.raced_before(second.index):
+        return "racing calls"
+    return "a later call runs a finished task again"
+
+
+def check_no_lost_effect(facts: Facts, legal: LegalOutcomes) -> Iterator[Result]:
+    """Whatever a successful call or a finished thread stands for has really happened."""
+    if legal.unknowable:
+        yield Unknown(legal.unknowable)
+        return
+    if facts.history.stored is None:
+        yield Unknown("the run broke off")
+        return
+    happened = [entry.effect for entry in ledger(facts)]
+    claims = [
+        (one.outcome for one in legal.before(call.end) if fits_call(one.outcome, call.ended))
+        for call in facts.calls.values()
+        if call.ok and call.ended and call.started.kind != "delete"
+    ]
+    if (read := facts.final_read) and read.finished:
+        end = len(facts.history.events)
+        fitting = any(fits_read(one.outcome, read) for one in legal.settled_by(end))
+        # If the state is wrong too, any way of finishing has effects that must have run.
+        claims.append(
+            one.outcome
+            for one in legal.settled_by(end)
+            if (fits_read(one.outcome, read) if fitting else one.outcome.finished)
+        )
+    for outcomes in claims:
+        missing: Effect | None = None
+        for outcome in outcomes:
+            if (lacking := _first_missing(outcome.effects, happened)) is None:
+                break
+            missing = missing or lacking
+        else:
+            if missing is not None:
+                undisturbed = all(call.ok for call in facts.calls.values() if call.accepted)
+                yield Finding(
+                    "lost-effect",
+                    missing.name,
+                    "skipped" if undisturbed else "skipped after a call broke off",
+                    expected=f"{describe_effect(missing)} runs in `{missing.task.path}`",
+                    observed="callers heard success, and it never ran",
+                )
+
+
+def _first_missing(wanted: Iterable[Effect], happened: list[Effect]) -> Effect | None:
+    left = list(happened)
+    for effect in wanted:
+        found = [one for one in left if _is(effect, one)]
+        if not found:
+            return effect
+        left.remove(next((one for one in found if one.task == effect.task), found[0]))
+    return None
+
+
+def check_no_unapproved_effect(facts: Facts, legal: LegalOutcomes) -> Iterator[Result]:
+    """Each effect is one that the answers accepted so far lead to."""
+    if legal.unknowable:
+        yield Unknown(legal.unknowable)
+        return
+    for entry in ledger(facts):
+        if not any(
+            _is(effect, entry.effect)
+            for one in legal.before(entry.index)
+            for effect in one.outcome.effects
+        ):
+            yield Finding(
+                "unapproved-effect",
+                entry.effect.name,
+                f"no answer leads to it in {node_of(entry.effect.task)}",
+                expected=f"no accepted call leads to {describe_effect(entry.effect)}",
+                observed=f"{entry.call} ran it in `{entry.effect.task.path}`",
+            )
+
+
+def _is(pattern: Effect, effect: Effect) -> bool:
+    return pattern.name == effect.name and matches(pattern.arguments, effect.arguments)
+
+
+def describe_effect(effect: Effect) -> str:
+    if not isinstance(effect.arguments, dict):
+        return f"{effect.name}({shown(effect.arguments, 80)})"
+    listed = ", ".join(f"{name}={shown(value, 60)}" for name, value in effect.arguments.items())
+    return f"{effect.name}({listed})"

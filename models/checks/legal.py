@@ -1,0 +1,145 @@
+"""The outcomes that the model allows: those of the accepted calls, in some serial order."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from thawline.models.checks.facts import Call, Facts
+from thawline.models.history import Loaded
+from thawline.models.reference import (
+    Answers,
+    Input,
+    Outcome,
+    Proceed,
+    Question,
+    Reference,
+    Script,
+    Step,
+    Task,
+)
+from thawline.models.values import Json, canonical, matches
+
+_Decision = tuple[Task, int, str]
+"""A question's task and position, and the answer that it got."""
+
+
+@dataclass(frozen=True)
+class Legal:
+    script: Script
+    outcome: Outcome
+    turns: tuple[int, ...]
+    decisions: frozenset[_Decision]
+
+
+class LegalOutcomes:
+    def __init__(self, facts: Facts, reference: Reference) -> None:
+        self._facts = facts
+        self._reference = reference
+
+    @cached_property
+    def unknowable(self) -> str | None:
+        """Why the model cannot say what values are right in this history, if it cannot."""
+        facts = self._facts
+        for edit in facts.edits:
+            if edit.started.kind == "update":
+                return "update_state changed the state"
+            if edit.started.pinned and edit.started.pinned[0]:
+                return "a call ran from inside a subgraph"
+            if edit.started.kind == "delete" and not facts.alone(edit):
+                return "the thread was deleted in mid-run"
+        at_rest = {
+            facts.last_checkpoints.get(number) for number, call in facts.calls.items() if call.ok
+        }
+        last_loads = {event.call: event.checkpoint for _, event in facts.each(Loaded)}
+        for number, checkpoint in last_loads.items():
+            call = facts.calls[number]
+            if call.started.kind != "invoke" or checkpoint is None or checkpoint in at_rest:
+                continue
+            # A guard may first finish the earlier turn itself.
+            if facts.writers.get(("", checkpoint)) is not call:
+                return "new input cut a run short"
+        return None
+
+    def before(self, index: int) -> Iterator[Legal]:
+        """Every state at rest that the calls started before this event could lead to."""
+        calls = [c for c in self._facts.calls.values() if c.accepted and c.start < index]
+        inputs = {c.started.turn: c.started.input for c in calls if c.started.kind == "invoke"}
+        given = [answer for call in calls for answer in call.started.answers]
+        proceeds_max = sum(call.started.kind != "invoke" or not call.ok for call in calls)
+        seen: set[object] = set()
+        stack: list[Script] = [(Input(*item),) for item in reversed(inputs.items())]
+        while stack:
+            script = stack.pop()
+            turns, decisions, proceeds = _summarise(script)
+            if (turns, decisions, proceeds) in seen:
+                continue
+            seen.add((turns, decisions, proceeds))
+            outcome = self._reference.outcome(script)
+            yield Legal(script, outcome, turns, decisions)
+            steps: list[Step] = [
+                Answers(((question, answer),))
+                for question in outcome.pending
+                for answer in _answers_to(question, given)
+            ]
+            at_breakpoint = not (outcome.finished or outcome.pending or outcome.error)
+            if at_breakpoint and len(proceeds) < proceeds_max:
+                steps.append(Proceed())
+            steps += [Input(*item) for item in inputs.items() if item[0] not in turns]
+            stack += [(*script, step) for step in reversed(steps)]
+
+    def settled_by(self, index: int, since: int | None = None) -> Iterator[Legal]:
+        """Those that also keep what was settled: whatever a lone, successful call did.
+
+        A call counts if it ended before `since`, or is the one that ends at `index`.
+        """
+        facts = self._facts
+        turns: set[int] = set()
+        decisions: set[_Decision] = set()
+        contested: set[tuple[Task, int]] = set()
+        limit = index if since is None else since
+        # Once a write is lost or set aside, that is the finding, and nothing stays settled.
+        for call in facts.calls.values() if not (facts.buried or facts.edits) else ():
+            if call.accepted and call.start < index:
+                if self._settles(call, limit, index):
+                    if call.started.kind == "invoke":
+                        turns.add(call.started.turn)
+                    decisions |= {
+                        (question.task, question.position, canonical(answer))
+                        for question, answer in call.started.answers
+                        if (question.task, question.position) not in contested
+                    }
+                contested |= {(q.task, q.position) for q, _ in call.started.answers}
+        unordered = {(task, answer) for task, _, answer in decisions}
+        for legal in self.before(index):
+            if turns <= set(legal.turns) and unordered <= {(t, a) for t, _, a in legal.decisions}:
+                yield legal
+
+    def _settles(self, call: Call, limit: int, index: int) -> bool:
+        return call.ok and self._facts.alone(call) and (call.end < limit or call.end == index)
+
+
+def _summarise(script: Script) -> tuple[tuple[int, ...], frozenset[_Decision], tuple[int, ...]]:
+    """The order in which parallel questions are answered makes no difference."""
+    turns: list[int] = []
+    decisions: set[_Decision] = set()
+    proceeds: list[int] = []
+    for step in script:
+        match step:
+            case Input():
+                turns.append(step.turn)
+            case Answers():
+                decisions |= {(q.task, q.position, canonical(a)) for q, a in step.given}
+            case Proceed():
+                proceeds.append(turns[-1])
+    return tuple(turns), frozenset(decisions), tuple(proceeds)
+
+
+def _answers_to(question: Question, given: list[tuple[Question, Json]]) -> list[Json]:
+    alike = [
+        (asked.position, answer)
+        for asked, answer in given
+        if asked.task == question.task and matches(question.payload, asked.payload)
+    ]
+    # Parallel tools in one task trade places between runs, so the position may differ.
+    in_place = [pair for pair in alike if pair[0] == question.position]
+    return list({canonical(answer): answer for _, answer in in_place or alike}.values())

@@ -1,0 +1,132 @@
+"""What callers get back and what they read, against the outcomes that the model allows."""
+
+from collections.abc import Iterable, Iterator
+
+from thawline.models.anomalies import Finding, Result, Unknown
+from thawline.models.checks.facts import Call, Facts, node_of, shown
+from thawline.models.checks.legal import Legal, LegalOutcomes
+from thawline.models.history import CallEnded, Read
+from thawline.models.reference import Outcome, Question
+from thawline.models.values import Json, matches
+
+
+def fits_call(outcome: Outcome, ended: CallEnded) -> bool:
+    return (
+        outcome.error is None
+        and matches(outcome.returned, ended.value)
+        and _same_questions(outcome.pending, ended.pending)
+    )
+
+
+def fits_read(outcome: Outcome, read: Read) -> bool:
+    return (
+        outcome.finished == read.finished
+        and matches(outcome.values, read.values)
+        and _same_questions(outcome.pending, read.pending)
+    )
+
+
+def _same_questions(patterns: tuple[Question, ...], questions: tuple[Question, ...]) -> bool:
+    return len(patterns) == len(questions) and all(
+        any(matches(pattern.payload, question.payload) for question in questions)
+        for pattern in patterns
+    )
+
+
+def check_results_and_reads(facts: Facts, legal: LegalOutcomes) -> Iterator[Result]:
+    """The first result or read that is wrong; what follows it is wrong as a consequence."""
+    for _, read in facts.each(Read):
+        if read.pending and not read.next:
+            yield Finding(
+                "state-mismatch",
+                node_of(read.pending[0].task),
+                "a question is pending and `next` is empty",
+                expected=f"get_state().next names `{node_of(read.pending[0].task)}`",
+                observed=f"it is empty, while {shown(read.pending[0].payload)} is pending",
+            )
+            break
+    if legal.unknowable:
+        yield Unknown(legal.unknowable)
+        return
+    latest: Call | None = None
+    for index, event in enumerate(facts.history.events):
+        finding = None
+        if isinstance(event, CallEnded):
+            latest = facts.calls[event.call]
+            finding = _check_result(facts, legal, latest, event)
+        elif isinstance(event, Read) and latest and event.checkpoint is not None:
+            finding = _check_read(facts, legal, index, event, latest)
+        if finding:
+            yield finding
+            return
+
+
+def _check_result(
+    facts: Facts, legal: LegalOutcomes, call: Call, ended: CallEnded
+) -> Finding | None:
+    # A resume that finds no thread has nothing to return.
+    found_nothing = facts.last_checkpoints.get(call.number, "") is None
+    if not call.ok or call.started.kind == "delete" or found_nothing:
+        return None
+    if any(fits_call(one.outcome, ended) for one in legal.settled_by(call.end, call.start)):
+        return None
+    nearest = _furthest(legal.settled_by(call.end, call.start))
+    return Finding(
+        "state-mismatch",
+        call.started.kind,
+        f"a wrong result{_circumstances(facts, call.end)}",
+        expected=_state(nearest.returned, nearest.pending) if nearest else "no such result",
+        observed=f"{call} returned {_state(ended.value, ended.pending)}",
+    )
+
+
+def _check_read(
+    facts: Facts, legal: LegalOutcomes, index: int, read: Read, latest: Call
+) -> Finding | None:
+    at_rest = latest.ok and facts.alone(latest) and not facts.buried and not facts.edits
+    if not (read.finished or at_rest):
+        return None
+    writer = facts.writers.get(("", read.checkpoint or ""))
+    # The call that finished the thread saw the very state that is now read.
+    if read.finished and writer and writer.ok and writer.ended:
+        if facts.last_checkpoints[writer.number] == read.checkpoint:
+            ended = writer.ended
+            told = [one for one in legal.before(index) if fits_call(one.outcome, ended)]
+            if told and not any(fits_read(one.outcome, read) for one in told):
+                return Finding(
+                    "state-mismatch",
+                    "get_state",
+                    f"the tip is not what its writer returned{_circumstances(facts, index)}",
+                    expected=f"{shown(ended.value)}, as {writer} returned",
+                    observed=f"the thread reads {_state(read.values, read.pending)}",
+                )
+    if any(fits_read(one.outcome, read) for one in legal.settled_by(index)):
+        return None
+    nearest = _furthest(legal.settled_by(index))
+    return Finding(
+        "state-mismatch",
+        "get_state",
+        f"a wrong read{_circumstances(facts, index)}",
+        expected=_state(nearest.values, nearest.pending) if nearest else "no such state",
+        observed=f"the thread reads {_state(read.values, read.pending)}"
+        + (", finished" if read.finished else ""),
+    )
+
+
+def _furthest(outcomes: Iterable[Legal]) -> Outcome | None:
+    furthest = max(outcomes, key=lambda one: len(one.script), default=None)
+    return furthest.outcome if furthest else None
+
+
+def _circumstances(facts: Facts, index: int) -> str:
+    earlier = [call for call in facts.calls.values() if call.start < index and call.accepted]
+    if any(call.is_edit for call in earlier):
+        return " after an edit"
+    if facts.raced_before(index):
+        return " after racing calls"
+    return "" if all(call.ok for call in earlier) else " after a call broke off"
+
+
+def _state(values: Json, pending: tuple[Question, ...]) -> str:
+    asking = " and ".join(shown(question.payload, 120) for question in pending)
+    return shown(values) + (f", asking {asking}" if pending else "")

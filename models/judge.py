@@ -1,0 +1,48 @@
+"""Runs every checker on a history."""
+
+from dataclasses import dataclass
+
+from thawline.models.anomalies import ANOMALIES, Finding, Result, Unknown
+from thawline.models.checks import answers, effects, lineage, progress, state
+from thawline.models.checks.facts import Facts
+from thawline.models.checks.legal import LegalOutcomes
+from thawline.models.history import History
+from thawline.models.reference import Reference
+
+_ALWAYS = (
+    answers.check_answers_reach_their_questions,
+    effects.check_no_duplicate_effect,
+    effects.check_no_unapproved_effect,
+    lineage.check_no_fork,
+    lineage.check_no_lost_write,
+    lineage.check_lineage_is_whole,
+)
+# After a misrouted answer these would only report its consequences. Every contract that counts
+# one of them also counts the misrouted answer.
+_IF_ANSWERS_ARRIVED = (
+    answers.check_answers_are_kept,
+    effects.check_no_lost_effect,
+    state.check_results_and_reads,
+    progress.check_no_unexpected_error,
+    progress.check_thread_can_finish,
+)
+
+
+@dataclass(frozen=True)
+class Judgement:
+    findings: tuple[Finding, ...]
+    """One for each signature, gravest first."""
+    unknowns: frozenset[str]
+
+
+def judge(history: History, reference: Reference) -> Judgement:
+    facts = Facts(history)
+    legal = LegalOutcomes(facts, reference)
+    results: list[Result] = [result for check in _ALWAYS for result in check(facts, legal)]
+    if not any(isinstance(r, Finding) and r.anomaly == "misrouted-answer" for r in results):
+        results += [result for check in _IF_ANSWERS_ARRIVED for result in check(facts, legal)]
+    first = {r.signature: r for r in reversed(results) if isinstance(r, Finding)}
+    return Judgement(
+        tuple(sorted(first.values(), key=lambda f: (ANOMALIES.index(f.anomaly), f.signature))),
+        frozenset(result.reason for result in results if isinstance(result, Unknown)),
+    )

@@ -1,0 +1,144 @@
+"""The moves that are open at a point of a run, by rule, simplest first."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice, product
+
+from hypothesis import strategies as st
+
+from thawline.models.moves import (
+    DISTURBANCE_NEEDS,
+    Continue,
+    Delete,
+    Disturb,
+    Disturbance,
+    Durability,
+    Expire,
+    Fault,
+    Gate,
+    Heal,
+    Invoke,
+    Move,
+    Reply,
+    Resend,
+    Resume,
+    Rewind,
+    Setup,
+    Skew,
+    Thaw,
+    Update,
+    View,
+    can_disturb,
+    needs,
+)
+from thawline.models.reference import Question
+from thawline.models.values import Json
+
+WORKERS = ("A", "B")
+SKEW_SECONDS = 5
+_IN_FLIGHT_MAX = 4
+_JOINT_ANSWERS_MAX = 16
+
+Options = dict[str, list[Move]]
+
+
+@dataclass(frozen=True)
+class Menu:
+    faults: frozenset[Fault]
+    answers: Callable[[Json], tuple[Json, ...]]
+    use_async: bool
+
+    def options(self, view: View, last: Move | None) -> Options:
+        options: Options = defaultdict(list)
+        for move in (
+            *self._starts(view),
+            *self._others(view, last),
+            *self._disturbances(view, last),
+        ):
+            needed = needs(move, view)
+            if needed is not None and needed <= self.faults:
+                options[move.do].append(move)
+        return dict(options)
+
+    def _starts(self, view: View) -> Iterator[Move]:
+        if len(view.busy_workers) >= _IN_FLIGHT_MAX:
+            return
+        call = view.next_call
+        # Racing calls read best on workers of their own, so the idlest comes first.
+        for worker in sorted(WORKERS if call > 1 else WORKERS[:1], key=view.busy_workers.count):
+            if view.sendable_input is not None:
+                yield Invoke(call, worker, view.sendable_input)
+            for replies in self._replies(view.open_questions):
+                yield Resume(call, worker, replies)
+                if len(replies) == 1:
+                    yield Resume(call, worker, replies, by_id=False)
+            yield Continue(call, worker)
+            yield from (Resend(call, worker, earlier) for earlier in view.resumes)
+            yield Delete(call, worker)
+            yield Update(call, worker)
+            for landmark in view.landmarks:
+                yield Update(call, worker, landmark.name)
+                for replies in ((), *self._replies(landmark.questions)):
+                    yield Rewind(call, worker, landmark.name, replies)
+
+    def _replies(self, questions: Sequence[Question]) -> Iterator[tuple[Reply, ...]]:
+        """All the questions together, or one by itself."""
+        each = [
+            [Reply(question.task.path, question.payload, a) for a in self.answers(question.payload)]
+            for question in questions
+        ]
+        if len(each) > 1:
+            yield from islice(product(*each), _JOINT_ANSWERS_MAX)
+        yield from ((reply,) for replies in each for reply in replies)
+
+    def _others(self, view: View, last: Move | None) -> Iterator[Move]:
+        if not (isinstance(last, Disturb) and last.do == "freeze" and len(view.thawable) == 1):
+            yield from map(Thaw, view.thawable)
+        yield from map(Heal, view.cut_workers)
+        if view.busy_workers and not isinstance(last, Expire):
+            yield Expire()
+        if not isinstance(last, Skew) and (view.unfinished or view.sendable_input is not None):
+            for worker in WORKERS:
+                yield from (Skew(worker, seconds) for seconds in (-SKEW_SECONDS, SKEW_SECONDS))
+
+    def _disturbances(self, view: View, last: Move | None) -> Iterator[Move]:
+        for how in DISTURBANCE_NEEDS:
+            for position, gate in enumerate(view.upcoming):
+                standing_there = position == 0 and isinstance(last, Thaw | Disturb)
+                if can_disturb(how, gate.kind) and self._is_worth(how, gate, standing_there):
+                    yield Disturb(how, gate.label)
+
+    def _is_worth(self, how: Disturbance, gate: Gate, standing_there: bool) -> bool:
+        match how:
+            case "freeze":
+                return not standing_there and bool(self.faults & {"overlap", "lease-expiry"})
+            case "delay":
+                return gate.contested
+            case "cancel":
+                return self.use_async
+            case "fail" | "fail-before" | "fail-after":
+                return not standing_there
+            case _:
+                return True
+
+
+def setups(
+    durabilities: Sequence[Durability],
+    modes: Sequence[bool],
+    programs: st.SearchStrategy[Json] | None = None,
+) -> st.SearchStrategy[Setup]:
+    """`modes` are the values that `use_async` may take."""
+    return st.builds(
+        Setup,
+        durability=st.sampled_from(durabilities),
+        use_async=st.sampled_from(modes),
+        program=st.none() if programs is None else programs,
+    )
+
+
+def moves(options: Sequence[Move]) -> st.SearchStrategy[Move]:
+    """One of a rule's options. Gates inside SQL are many and seldom matter, so they share half."""
+    inside_sql = [m for m in options if isinstance(m, Disturb) and m.at.startswith("sql ")]
+    groups = [[move for move in options if move not in inside_sql], inside_sql]
+    return st.one_of([st.sampled_from(group) for group in groups if group])
