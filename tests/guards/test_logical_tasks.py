@@ -219,7 +219,7 @@ def test_effects_in_a_full_pool_of_tasks_do_not_deadlock(sync_stage):
 
     worker = sync_stage.worker(Claim, build)
 
-    assert worker.invoke(8, {**worker.config, "max_concurrency": 2}) == list(range(8))
+    assert worker.invoke(12, {**worker.config, "max_concurrency": 4}) == list(range(12))
 
 
 def test_sync_nodes_do_not_starve_an_async_saver_of_threads(async_stage, chain):
