@@ -177,14 +177,11 @@ def _segment(task: Task, mark: Mark | None) -> str:
     if parent and (subgraph := parent.subgraph_number(task.graph_namespace)):
         prefix += f"graph{subgraph}/"
     if mark:
-        visits = mark.visits.get(task.node, 0)
+        visits = mark.visits.get(task.graph_node, 0)
     else:
         assert parent, "the root graph has a checkpointer"
-        visits = sum(step < task.step for step in parent.steps[task.graph_namespace, task.node])
-    match task.path:
-        case (_, str()):
-            return f"{prefix}{task.node}#{visits + 1}"
-        case (_, int(send), False):
-            return f"{prefix}{task.node}[{send}]#{visits + 1}"
-        case _:  # An error handler, whose visits no checkpoint records.
-            return f"{prefix}{task.node}{list(task.path[1:-2])}@{task.step}"
+        steps = parent.steps[task.graph_namespace, task.graph_node]
+        visits = sum(step < task.step for step in steps)
+    send = f"[{task.path[1]}]" if isinstance(task.path[1], int) else ""
+    handler = "/handler" if task.is_error_handler else ""
+    return f"{prefix}{task.graph_node}{send}#{visits + 1}{handler}"

@@ -42,7 +42,18 @@ class Task:
         """That of the graph whose checkpoint this task's writes go to."""
         if self.is_call and self.parent:
             return self.parent.task.graph_namespace
-        return self.namespace.rpartition("|")[0]
+        return "|".join(self.namespace.split("|")[: -2 if self.is_error_handler else -1])
+
+    @property
+    def graph_node(self) -> str:
+        """The node that is being visited: for an error handler, the one that failed."""
+        if self.is_error_handler:
+            return self.namespace.split("|")[-2].rpartition(":")[0]
+        return self.node
+
+    @property
+    def is_error_handler(self) -> bool:
+        return self.path[-2:] == ("node_error_handler", False)
 
     @property
     def is_call(self) -> bool:
@@ -116,7 +127,7 @@ class TaskTree(BaseCallbackHandler):
             task.earlier_results = tuple(self._progress.unstored_results.values())
         elif parent:
             parent.subgraph_number(task.graph_namespace)
-            parent.steps[task.graph_namespace, task.node].add(task.step)
+            parent.steps[task.graph_namespace, task.graph_node].add(task.step)
         self._running[run_id], self._scopes[run_id] = task, Scope(task)
 
     def on_chain_end(self, outputs: Any, *, run_id: UUID, **_: Any) -> None:

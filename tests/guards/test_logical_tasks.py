@@ -1,5 +1,6 @@
 """The default key: equal wherever an effect repeats, and different everywhere else."""
 
+import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -48,6 +49,15 @@ def calls_in_one_node(chain, effect):
     return chain(node=node).compile()
 
 
+def error_handler_in_a_loop(chain, effect):
+    def handler(state):
+        effect(state)
+        return Command(update={"log": [1]}, goto="fail" if len(state["log"]) < 3 else END)
+
+    builder = chain().add_node("fail", lambda _: 1 / 0, error_handler=handler)
+    return builder.set_entry_point("fail").compile()
+
+
 def _again_until(length, node):
     return lambda state: node if len(state["log"]) < length else END
 
@@ -59,6 +69,7 @@ def test_each_shape_runs_its_effects_once_across_a_fork(sync_stage, chain):
         subgraph_with_memory: 4,
         sends_to_a_subgraph: 4,
         calls_in_one_node: 6,
+        error_handler_in_a_loop: 3,
     }
     worker, counts = sync_stage.worker(Claim, lambda _: None), {}
     for shape in shapes:
@@ -265,3 +276,19 @@ def test_a_thread_from_before_the_guard_gets_keys(sync_stage, chain):
     worker.invoke(Command(resume="yes"), asking)
 
     assert sent == [1]
+
+
+def test_the_spelling_of_stored_keys_does_not_change(sync_stage, chain):
+    def build(worker):
+        send = task(lambda: worker.guard.run("mail", lambda: 1), name="send")
+        builder = chain().add_node("each", chain(act=lambda _: send().result()).compile())
+        return builder.add_conditional_edges(START, lambda s: Send("each", s)).compile(worker.saver)
+
+    worker = sync_stage.worker(Claim, build)
+    worker.invoke({"log": []})
+    turn = worker.history()[-1].config["configurable"]
+    path = ["each[0]#1", "act#1", "send(0)"]
+
+    assert sync_stage.sql("SELECT effect FROM thawline_claims") == [
+        (json.dumps([turn["thread_id"], turn["checkpoint_id"], path, None, "mail", 0]),)
+    ]
