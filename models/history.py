@@ -27,6 +27,7 @@ class CallStarted:
     turn: int = 0
     input: Json = None
     answers: tuple[tuple[Question, Json], ...] = ()
+    by_id: bool = True
     pinned: tuple[str, str] | None = None
     """The namespace and id of the earlier checkpoint that the call asked to run from."""
     kept: frozenset[Task] = frozenset()

@@ -1,13 +1,16 @@
 """Runs every checker on a history."""
 
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 from thawline.models.anomalies import ANOMALIES, Finding, Result, Unknown
 from thawline.models.checks import answers, effects, lineage, progress, state
 from thawline.models.checks.facts import Facts
-from thawline.models.checks.legal import LegalOutcomes
+from thawline.models.checks.legal import LegalOutcomes, TooManyOutcomes
 from thawline.models.history import History
 from thawline.models.reference import Reference
+
+Check = Callable[[Facts, LegalOutcomes], Iterator[Result]]
 
 _ALWAYS = (
     answers.check_answers_reach_their_questions,
@@ -38,11 +41,21 @@ class Judgement:
 def judge(history: History, reference: Reference) -> Judgement:
     facts = Facts(history)
     legal = LegalOutcomes(facts, reference)
-    results: list[Result] = [result for check in _ALWAYS for result in check(facts, legal)]
+    results = _run(_ALWAYS, facts, legal)
     if not any(isinstance(r, Finding) and r.anomaly == "misrouted-answer" for r in results):
-        results += [result for check in _IF_ANSWERS_ARRIVED for result in check(facts, legal)]
+        results += _run(_IF_ANSWERS_ARRIVED, facts, legal)
     first = {r.signature: r for r in reversed(results) if isinstance(r, Finding)}
     return Judgement(
         tuple(sorted(first.values(), key=lambda f: (ANOMALIES.index(f.anomaly), f.signature))),
         frozenset(result.reason for result in results if isinstance(result, Unknown)),
     )
+
+
+def _run(checks: Iterable[Check], facts: Facts, legal: LegalOutcomes) -> list[Result]:
+    results: list[Result] = []
+    for check in checks:
+        try:
+            results += check(facts, legal)
+        except TooManyOutcomes:
+            results.append(Unknown("the calls had too many serial orders"))
+    return results

@@ -186,6 +186,12 @@ class View:
     thawable: tuple[int, ...]
     sendable_input: int | None
     open_questions: tuple[Question, ...]
+    owes_bare_answer: bool
+    """A question of this superstep was answered without an id, and one more is open.
+
+    LangGraph keeps such an answer, and any call but another bare resume delivers it again. One
+    caller keeps to one style, so switching to ids here counts as a `retry`.
+    """
     unfinished: bool
     resumes: tuple[int, ...]
     landmarks: tuple[Landmark, ...]
@@ -242,7 +248,9 @@ def _start_needs(move: Start, view: View) -> frozenset[Fault] | None:
         case Invoke():
             return frozenset() if move.input == view.sendable_input else None
         case Resume():
-            return frozenset() if _all_asked(move.replies, view.open_questions) else None
+            if not _all_asked(move.replies, view.open_questions):
+                return None
+            return frozenset({"retry"} if move.by_id and view.owes_bare_answer else ())
         case Continue():
             if not view.unfinished:
                 return None

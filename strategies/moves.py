@@ -139,6 +139,7 @@ def setups(
 
 def moves(options: Sequence[Move]) -> st.SearchStrategy[Move]:
     """One of a rule's options. Gates inside SQL are many and seldom matter, so they share half."""
-    inside_sql = [m for m in options if isinstance(m, Disturb) and m.at.startswith("sql ")]
-    groups = [[move for move in options if move not in inside_sql], inside_sql]
+    groups: tuple[list[Move], list[Move]] = ([], [])
+    for move in options:
+        groups[isinstance(move, Disturb) and move.at.startswith("sql ")].append(move)
     return st.one_of([st.sampled_from(group) for group in groups if group])

@@ -131,7 +131,8 @@ def _first_fault(invalid: ValidationError, document: Json) -> str:
         place = list(error["loc"][1:])
         if place[:1] == ["moves"] and len(place) > 2:
             # Each kind of move has its say; only the one that "do" names is to the point.
-            if place.pop(2) != _MOVE_CLASSES[document["moves"][place[1]]["do"]]:
+            tried = place.pop(2)
+            if tried != _MOVE_CLASSES[document["moves"][place[1]]["do"]]:
                 continue
         return f"{'.'.join(map(str, place))}: {error['msg']}"
     return invalid.errors()[0]["msg"]

@@ -41,6 +41,7 @@ class Callers:
         self._tip_at_invoke: str | None = None
         self._invoke_unheard = False
         self._last_ok = True
+        self._answered_bare_at: set[str | None] = set()
 
     def sendable_input(self, in_flight: bool) -> int | None:
         """The input that a caller would send now: one that left nothing behind, or the next."""
@@ -51,6 +52,9 @@ class Callers:
         if self.turn + 1 < len(self._inputs) and (self.last_read.finished or gave_up_waiting):
             return self.turn + 1
         return None
+
+    def owes_bare_answer(self) -> bool:
+        return len(self.open) == 1 and self.last_read.checkpoint in self._answered_bare_at
 
     def resumes(self) -> tuple[int, ...]:
         return tuple(
@@ -77,6 +81,8 @@ class Callers:
             case Resume():
                 order, started = _answering(move.replies, self.open, started)
                 order = replace(order, by_id=move.by_id)
+                if not move.by_id and len(self.open) == 1:
+                    self._answered_bare_at.add(self.last_read.checkpoint)
             case Resend():
                 order = self.sent[move.of].order
                 started = replace(started, answers=self.sent[move.of].started.answers)
@@ -95,7 +101,7 @@ class Callers:
             order = replace(order, pinned=earlier.configurable)
             started = replace(started, pinned=pinned, kept=kept)
         assert order.kind != "read"
-        started = replace(started, kind=order.kind)
+        started = replace(started, kind=order.kind, by_id=order.by_id)
         self.sent[move.call] = _Sent(order, started)
         self._last_ok = False
         self._recorder.record(started)

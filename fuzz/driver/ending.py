@@ -67,7 +67,8 @@ class Ending:
         if read.checkpoint is None:
             return Invoke(view.next_call, "A", self._run.callers.turn)
         if read.pending:
-            return Resume(view.next_call, "A", tuple(map(self._reply, read.pending)))
+            replies = tuple(map(self._reply, read.pending))
+            return Resume(view.next_call, "A", replies, by_id=not view.owes_bare_answer)
         return Continue(view.next_call, "A")
 
     def _release(self, view: View) -> Move | None:

@@ -44,9 +44,12 @@ class Engine:
         self.ready = pool.ready
         self.lost_workers = 0
         """How often a run had to be repeated because a worker went uninvited."""
-        self._pool = pool
-        self._database = database
+        self.pool = pool
+        self.database = database
         self._name = name
+
+    def new_thread_id(self) -> str:
+        return f"{self._name}_t{next(_thread_numbers):08}"
 
     async def play(
         self,
@@ -92,12 +95,12 @@ class Engine:
     ) -> Played:
         # A worker that goes once is bad luck, and never a finding. Twice is the target's doing.
         for is_repeat in (False, True):
-            thread_id = f"{self._name}_t{next(_thread_numbers):08}"
-            stage = Stage(self._pool, self._database, setup, thread_id, randomness)
+            thread_id = self.new_thread_id()
+            stage = Stage(self.pool, self.database, setup, thread_id, randomness)
             run, tail = Run(stage, inputs, faults), _Tail()
             stored: tuple[Checkpoint, ...] | None = None
-            self._database.renew_pooled_sessions()
-            self._database.reset()
+            self.database.renew_pooled_sessions()
+            self.database.reset()
             try:
                 await script(run, tail)
                 if not stage.in_flight:
@@ -113,7 +116,7 @@ class Engine:
                 stage.recorder.record(Stuck(f"a worker {lost}", detail))
             finally:
                 if stage.in_flight:
-                    await self._pool.kill_all()
+                    await self.pool.kill_all()
             break
         given = len(run.applied) if tail.given is None else tail.given
         return Played(
@@ -130,5 +133,5 @@ class Engine:
 
     async def _stored(self, run: Run, thread_id: str) -> tuple[Checkpoint, ...]:
         if self.ready.stock_tables:
-            return self._database.stored(thread_id)
+            return self.database.stored(thread_id)
         return (await run.read(Order("read", with_stored=True))).stored

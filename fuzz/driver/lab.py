@@ -1,4 +1,4 @@
-"""Owns Postgres and the workers in trio, for code that runs in a plain thread, as Hypothesis does."""
+"""Owns Postgres and the workers in trio, for code in a plain thread, such as Hypothesis."""
 
 import math
 import signal
@@ -18,13 +18,13 @@ from thawline.fuzz.errors import EngineError
 from thawline.fuzz.postgres.database import Database
 from thawline.fuzz.postgres.server import Scratch, pgbouncer, scratch_database
 from thawline.fuzz.targets.target import Target
-from thawline.fuzz.worker.protocol import EPOCH, Access
+from thawline.fuzz.worker.protocol import EPOCH, GRAPH_HOST, Access, Load
 
 Result = TypeVar("Result")
 
 
-class Stopped(BaseException):
-    """Time ran out, or a signal came. Not an `Exception`, so that Hypothesis lets it through."""
+class Stopped(KeyboardInterrupt):
+    """Time ran out, or a signal came. Hypothesis takes any other kind of error for a failure."""
 
 
 class Lab:
@@ -74,13 +74,15 @@ class Lab:
         return self._zygote.take_output()
 
     @contextmanager
-    def engine(self, target: Target, pooled: bool = False) -> Iterator[Engine]:
+    def engine(
+        self, target: Target, pooled: bool = False, host: str = GRAPH_HOST
+    ) -> Iterator[Engine]:
         """Start the target's workers on an emptied database. One engine at a time."""
         done, closed = trio.Event(), trio.Event()
 
         async def hold(task_status: trio.TaskStatus[Engine]) -> None:
             try:
-                async with self._open_engine(target, pooled) as engine:
+                async with self._open_engine(target, pooled, host) as engine:
                     task_status.started(engine)
                     await done.wait()
             finally:
@@ -98,7 +100,7 @@ class Lab:
             trio.from_thread.run(close, trio_token=self._token)
 
     @asynccontextmanager
-    async def _open_engine(self, target: Target, pooled: bool) -> AsyncIterator[Engine]:
+    async def _open_engine(self, target: Target, pooled: bool, host: str) -> AsyncIterator[Engine]:
         scratch = self._scratch
         async with AsyncExitStack() as stack:
             pooler = await stack.enter_async_context(pgbouncer(scratch)) if pooled else None
@@ -107,7 +109,9 @@ class Lab:
             database.clear(EPOCH)
             nursery = await stack.enter_async_context(trio.open_nursery())
             access = Access(pooler or scratch.dsn, scratch.dsn)
-            pool = Pool(target, access, scratch.name, self._zygote, database, nursery)
+            pool = Pool(
+                Load(target, access, scratch.name, True, host), self._zygote, database, nursery
+            )
             stack.push_async_callback(pool.close)
             stack.callback(nursery.cancel_scope.cancel)
             await pool.start()

@@ -1,14 +1,14 @@
 """The workers of one target. They serve run after run, since a new process is slow."""
 
 import itertools
+from dataclasses import replace
 
 import trio
 
 from thawline.fuzz.driver.workers import Worker, WorkerLost, Zygote
 from thawline.fuzz.errors import UsageError
 from thawline.fuzz.postgres.database import Database
-from thawline.fuzz.targets.target import Target
-from thawline.fuzz.worker.protocol import Access, Load, Ready
+from thawline.fuzz.worker.protocol import Load, Ready
 
 _LOAD_SECONDS_MAX = 120
 
@@ -18,17 +18,13 @@ _worker_numbers = itertools.count()
 class Pool:
     def __init__(
         self,
-        target: Target,
-        access: Access,
-        name: str,
+        load: Load,
         zygote: Zygote,
         database: Database,
         nursery: trio.Nursery,
     ) -> None:
         self.ready: Ready
-        self._target = target
-        self._access = access
-        self._name = name
+        self._template = load
         self._zygote = zygote
         self._database = database
         self._nursery = nursery
@@ -72,7 +68,7 @@ class Pool:
     async def _end(self, worker: Worker) -> None:
         self._all.discard(worker)
         await worker.kill()
-        self._database.backends.disconnect(worker.tag, self._access.pooled)
+        self._database.backends.disconnect(worker.tag, self._template.access.pooled)
 
     async def _load_spare(self) -> None:
         try:
@@ -81,12 +77,12 @@ class Pool:
             self._send_spare.send_nowait(error)
 
     async def _load(self, create_tables: bool) -> tuple[Worker, Ready]:
-        worker = await self._zygote.fork(f"{self._name}_w{next(_worker_numbers)}_")
+        worker = await self._zygote.fork(f"{self._template.tag}_w{next(_worker_numbers)}_")
         self._all.add(worker)
-        load = Load(self._target, self._access, worker.tag, create_tables)
+        load = replace(self._template, tag=worker.tag, create_tables=create_tables)
         try:
             ready = await worker.ask(load, _LOAD_SECONDS_MAX)
         except WorkerLost as lost:
-            raise UsageError(f"the worker {lost} while it loads {self._target.app}") from None
+            raise UsageError(f"the worker {lost} while it loads {load.target.app}") from None
         assert isinstance(ready, Ready)
         return worker, ready

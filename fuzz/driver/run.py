@@ -102,6 +102,7 @@ class Run:
             ),
             sendable_input=self.callers.sendable_input(bool(standings)),
             open_questions=tuple(question for question, _ in self.callers.open),
+            owes_bare_answer=self.callers.owes_bare_answer(),
             unfinished=bool(standings) or not (last_read.finished or last_read.checkpoint is None),
             resumes=self.callers.resumes(),
             landmarks=self.callers.landmarks(),

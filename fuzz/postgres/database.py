@@ -120,7 +120,10 @@ class Database:
     def stored(self, thread_id: str) -> tuple[Checkpoint, ...]:
         """The stock saver's checkpoints, read from its tables without its help."""
         rows = self._connection.execute(_STORED, [thread_id]).fetchall()
-        return tuple(Checkpoint(*row[:4], channels=frozenset(row[4])) for row in rows)
+        return tuple(
+            Checkpoint(ns, id, parent, step, frozenset(channels))
+            for ns, id, parent, step, channels in rows
+        )
 
 
 _Table = tuple[int, str, list[int], list[str]]

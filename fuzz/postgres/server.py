@@ -79,7 +79,8 @@ async def pgbouncer(scratch: Scratch) -> AsyncIterator[str]:
         if value
     )
     settings = (
-        f"[databases]\nthawline = {route}\n[pgbouncer]\npool_mode = transaction\nauth_type = trust\n"
+        f"[databases]\nthawline = {route}\n[pgbouncer]\n"
+        "pool_mode = transaction\nauth_type = trust\n"
         f"listen_port = 6432\ndefault_pool_size = 50\nmax_client_conn = 500\nadmin_users = {user}\n"
         "log_connections = 0\nlog_disconnections = 0\nignore_startup_parameters = options"
     )

@@ -23,7 +23,7 @@ class JsonReport:
 
 def as_json(end: Finished) -> Json:
     first_failure = end.first_failure_seconds
-    document = {
+    document: Json = {
         "format": FORMAT,
         "verdict": end.verdict,
         "reason": end.reason,

@@ -132,7 +132,8 @@ class Terminal:
 
     def _covered(self, coverage: Coverage, plan: Plan) -> None:
         self.say(
-            f"Covered: {_listed(coverage.nodes, 'node')}, {_count(len(coverage.questions), 'question')},"
+            f"Covered: {_listed(coverage.nodes, 'node')},"
+            f" {_count(len(coverage.questions), 'question')},"
             f" {_listed(coverage.effects, 'effect')}"
         )
         groups = {

@@ -1,5 +1,6 @@
 """One search: seeded batches of the state machine, until time or runs are spent."""
 
+import contextlib
 import itertools
 import math
 import time
@@ -28,7 +29,7 @@ from thawline.fuzz.search.machine import run_batch
 from thawline.fuzz.search.plan import Plan
 from thawline.fuzz.search.polish import Polisher, size
 from thawline.fuzz.targets.target import GENERATED
-from thawline.models.anomalies import Signature
+from thawline.models.anomalies import ANOMALIES, Signature
 from thawline.models.graph.program_json import to_json
 from thawline.models.moves import DURABILITIES, Durability, Schedule, Setup
 from thawline.strategies.moves import setups
@@ -36,9 +37,11 @@ from thawline.strategies.programs import programs
 
 _EXAMPLES_PER_BATCH = 40
 _IDLE_BATCHES_MAX = 6
-# Hypothesis does the coarse work and the program; past this many new runs, polishing is quicker.
-_SHRINK_RUNS_MAX = 40
-_PROGRAM_SHRINK_RUNS_MAX = 300
+# Hypothesis does the coarse shrinking, and the program's. Past this much work, polishing is
+# quicker. A step that the cache answers costs about a fortieth of a run.
+_SHRINK_RUNS_MAX = 25
+_PROGRAM_SHRINK_RUNS_MAX = 150
+_STEPS_PER_RUN = 40
 _GRACE_SECONDS = 3.0
 
 
@@ -54,7 +57,7 @@ class Budget:
     known: frozenset[Signature] = field(default_factory=frozenset)
 
 
-class _BatchOver(BaseException):
+class _BatchOver(KeyboardInterrupt):
     """Gets out of Hypothesis, which has no budget but a count of examples."""
 
 
@@ -75,7 +78,7 @@ class Campaign:
         self._found: list[Found] = []
         self._shrinking: Signature | None = None
         self._search_runs = 0
-        self._shrink_runs = 0
+        self._shrink_runs = 0.0
         self._first_failure: float | None = None
         self._flaky = ""
         self._began = time.monotonic()
@@ -121,10 +124,11 @@ class Campaign:
             self._explorer.forget_if_large()
             # The same seed again, with the finding muted, goes on from where it failed.
             while self._run_batch(drawn, hash((self._budget.seed, batch))):
+                if not self._is_generated:  # Only Hypothesis can shrink a program.
+                    self._polish_the_rest()
                 if self._has_enough():
                     return ""
-            while self._unreported and not self._has_enough():
-                self._shrink_and_report(next(iter(self._unreported)))
+            self._polish_the_rest()
             if self._has_enough() or self._runs_are_spent():
                 return ""
             idle_batches = idle_batches + 1 if self._search_runs == runs_before else 0
@@ -132,12 +136,15 @@ class Campaign:
                 return "the search draws no new schedule any more"
         raise AssertionError
 
+    def _polish_the_rest(self) -> None:
+        """Findings that turned up while another was being shrunk."""
+        while self._unreported and not self._has_enough():
+            self._shrink_and_report(min(self._unreported, key=lambda s: ANOMALIES.index(s.anomaly)))
+
     def _run_batch(self, drawn: st.SearchStrategy[Setup], seed: int) -> bool:
         self._shrink_runs = 0
-        try:
+        with contextlib.suppress(_BatchOver):
             run_batch(self._explorer, drawn, self._visit, seed, _EXAMPLES_PER_BATCH)
-        except _BatchOver:
-            pass
         if self._shrinking is None:
             return False
         self._shrink_and_report(self._shrinking)
@@ -145,8 +152,11 @@ class Campaign:
 
     def _visit(self, schedule: Schedule) -> tuple[Verdict, Signature | None]:
         shrink_runs_max = _PROGRAM_SHRINK_RUNS_MAX if self._is_generated else _SHRINK_RUNS_MAX
-        spent = self._shrink_runs >= shrink_runs_max if self._shrinking else self._runs_are_spent()
-        if spent and not self._explorer.is_cached(schedule):
+        if self._shrinking:
+            self._shrink_runs += 1 / _STEPS_PER_RUN
+            if self._shrink_runs >= shrink_runs_max:
+                raise _BatchOver
+        elif self._runs_are_spent() and not self._explorer.is_cached(schedule):
             raise _BatchOver
         verdict = self._explorer.visit(schedule)
         fresh = [signature for signature in verdict.signatures if signature not in self._muted]

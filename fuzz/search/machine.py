@@ -122,4 +122,4 @@ def run_batch(
         return ThreadMachine(explorer, setups, visit)
 
     with suppress(Diverged, Unsatisfiable):
-        run_state_machine_as_test(machine, settings=settings)  # type: ignore[no-untyped-call]
+        run_state_machine_as_test(machine, settings=settings)  # type: ignore[arg-type]

@@ -32,13 +32,15 @@ def size(verdict: Verdict) -> tuple[int, ...]:
         len(moves),
         len(calls),
         sum(isinstance(move, Continue) for move in calls),
-        sum(_gate_rank(move) for move in moves if isinstance(move, Disturb)),
+        sum(map(_gate_rank, moves)),
         setup.use_async,
         DURABILITIES.index(setup.durability),
     )
 
 
-def _gate_rank(move: Disturb) -> int:
+def _gate_rank(move: Move) -> int:
+    if not isinstance(move, Disturb):
+        return 0
     ranks = [rank for rank, word in enumerate(_PLAINEST_GATES) if move.at.startswith(word)]
     return min(ranks, default=len(_PLAINEST_GATES))
 
@@ -133,9 +135,7 @@ class Polisher:
         candidates = options.get(move.do, [])
         if isinstance(move, Continue):
             candidates = [*options.get("resume", ())[:1], *candidates]
-        elif isinstance(move, Disturb):
-            candidates = sorted((m for m in candidates if isinstance(m, Disturb)), key=_gate_rank)
-        for candidate in candidates:
+        for candidate in sorted(candidates, key=_gate_rank):
             if candidate == move:
                 return
             yield candidate

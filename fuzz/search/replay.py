@@ -22,7 +22,7 @@ from thawline.fuzz.search.explorer import Explorer
 from thawline.fuzz.search.plan import Plan
 from thawline.models.anomalies import Finding
 from thawline.models.history import Waiting
-from thawline.models.moves import Disturb, Move, Resume, Schedule, Start
+from thawline.models.moves import Disturb, Move, Resume, Schedule
 
 _NEARBY_MAX = 150
 _NUMBERS = re.compile(r" \(step -?\d+\)| #\d+")
@@ -41,7 +41,8 @@ def replay(
 ) -> Finished:
     began = time.monotonic()
     replays: list[Replayed] = []
-    runs, fingerprints, first_failure = 0, set(), None
+    fingerprints: set[bytes] = set()
+    runs, first_failure = 0, None
     with ExitStack() as engines, suppress(Stopped):
         explorer: Explorer | None = None
         for path, case in cases:
@@ -172,7 +173,7 @@ def _adapt(explorer: Explorer, schedule: Schedule) -> tuple[Move, ...]:
         offered = explorer.options(verdict).get(move.do, [])
         alike = [option for option in offered if _essence(option) == _essence(move)]
         if alike and move not in offered:
-            move = replace(alike[0], call=move.call) if isinstance(move, Start) else alike[0]  # type: ignore[call-arg]
+            move = alike[0]
         moves += (move,)
     return moves
 

@@ -60,8 +60,9 @@ class SaverSource:
         options = connect_options(self._access)
         source: Any
         if "pool" in self._name:
-            size = {"min_size": _POOL_SIZE}
-            source = stack.enter_context(ConnectionPool(self._access.dsn, kwargs=options, **size))
+            source = stack.enter_context(
+                ConnectionPool(self._access.dsn, kwargs=options, min_size=_POOL_SIZE, open=False)
+            )
             source.wait()
         else:
             source = psycopg.connect(self._access.dsn, **options)

@@ -9,7 +9,6 @@ from thawline.fuzz.errors import UsageError
 from thawline.fuzz.guarded.registry import GUARDS
 from thawline.models.values import Json
 
-
 GENERATED = "generated"
 """The built-in app whose program is drawn along with the schedule."""
 

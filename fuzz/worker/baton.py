@@ -73,7 +73,12 @@ class Baton:
 
     def park_for(self, strand: Strand, seconds: float, on_timeout: Callable[[], bool]) -> None:
         """Also wake after `seconds`, if `on_timeout` says that nobody else did."""
-        timer = Timer(self.monotonic + seconds, lambda: on_timeout() and self.wake(strand))
+
+        def fire() -> None:
+            if on_timeout():
+                self.wake(strand)
+
+        timer = Timer(self.monotonic + seconds, fire)
         self.timers.append(timer)
         self.park(strand)
         if timer in self.timers:

@@ -78,7 +78,7 @@ async def await_release(hold: Hold) -> None:
     released = loop.create_future()
     hold.loop_strand = BATON.strand
     hold.release = lambda: loop.call_soon_threadsafe(
-        lambda: released.done() or released.set_result(None)
+        lambda: None if released.done() else released.set_result(None)
     )
     await released
 

@@ -67,6 +67,12 @@ class Guarding:
     async def acall(self, graph: Any, request: Request) -> Any:
         return await graph.ainvoke(request.graph_input(), request.config, **request.options)
 
+    def update(self, graph: Any, config: RunnableConfig, values: Any) -> Any:
+        return graph.update_state(config, values)
+
+    async def aupdate(self, graph: Any, config: RunnableConfig, values: Any) -> Any:
+        return await graph.aupdate_state(config, values)
+
     def effect(self, name: str, arguments: Any, perform: Callable[[str | None], Any]) -> Any:
         """Run an effect, inside its node. `perform` takes an idempotency key, or None."""
         return perform(None)

@@ -6,23 +6,18 @@ import inspect
 import sys
 import sysconfig
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 from thawline.fuzz.errors import EngineError, UsageError
-from thawline.fuzz.targets.importing import blamed_on
-from thawline.fuzz.targets.savers import SHALLOW_CLASSES, STOCK_CLASSES
-from thawline.fuzz.worker import clock, endings, plain, saver_gates, sql_gates, threads, world
+from thawline.fuzz.worker import clock, plain, sql_gates, threads, world
 from thawline.fuzz.worker.baton import BATON, current_call
 from thawline.fuzz.worker.calls import Call, Hold, agate, gate, reports
-from thawline.fuzz.worker.graph_gates import Watcher, watcher
 from thawline.fuzz.worker.link import Link, in_transaction
 from thawline.fuzz.worker.loops import Loop
 from thawline.fuzz.worker.protocol import (
     Begin,
     Drive,
     Load,
-    Order,
     Poll,
     Progress,
     Ready,
@@ -30,51 +25,49 @@ from thawline.fuzz.worker.protocol import (
     Standing,
     World,
 )
-from thawline.fuzz.worker.reading import read
-from thawline.fuzz.worker.rig import Parts, Rig
 from thawline.fuzz.worker.scheduler import Scheduler, open_holds, timers_of
 from thawline.models.moves import Disturbance, Gate
 
 _ROW_LOCKS = ("transactionid", "tuple")
 _RUNS_PER_COLLECTION = 20
 
+Finish = Callable[[Any, BaseException | None], None]
+"""Hears what some work returned, or what it raised."""
+
 
 class Host:
+    """Schedules calls. A subclass says what they do, and `Load.host` names it."""
+
+    ready: Ready
+
     def __init__(self, load: Load) -> None:
-        self._link = Link(load.access, load.tag)
+        self.link = Link(load.access, load.tag)
+        self.begin: Begin
+        self.snapshot: Snapshot | None = None
         self._clock = clock.WallClock()
         self._calls: dict[int, Call] = {}
-        self._rigs: dict[bool, Rig] = {}
-        self._retired: list[Rig] = []
         self._loop: Loop | None = None
-        self._snapshot: Snapshot | None = None
         self._runs = 0
-        self._begin: Begin
-        sql_gates.install(self._link)
-        for saver_class in (*STOCK_CLASSES, *SHALLOW_CLASSES):
-            saver_gates.install(saver_class)
-        known_modules = set(sys.modules)
-        self._parts: Parts = self._do(False, lambda: Parts(load.target, load.access))
-        modes = self._parts.savers.modes()
-        with blamed_on(f"setting up --saver {load.target.saver} and --guard {load.target.guard}"):
-            rig = self._rig(modes[0], load.create_tables)
-        self.ready = Ready(
-            sync=False in modes,
-            async_=True in modes,
-            stock_tables=self._parts.savers.is_stock,
-            keeps_lineage=not isinstance(rig.saver, SHALLOW_CLASSES),
-            libraries=_libraries(known_modules),
-        )
+        self._modules_before = set(sys.modules)
+        sql_gates.install(self.link)
+
+    def prepare(self, begin: Begin) -> None:
+        """Get ready for a new run."""
+        raise NotImplementedError
+
+    def start(self, number: int, order: Any) -> None:
+        """Start the call that `order` describes, with `launch_call`."""
+        raise NotImplementedError
 
     def drive(self, drive: Drive) -> Progress:
         self._see(drive.world)
         if drive.begin:
             self._begin_run(drive.begin)
         if drive.order:
-            self._start(drive.call, drive.order)
+            self.start(drive.call, drive.order)
         call = self._calls[drive.call]
         others = [other for other in self._calls.values() if other is not call]
-        scheduler = Scheduler(drive, call, others, self._clock, self._link.backends)
+        scheduler = Scheduler(drive, call, others, self._clock, self.link.backends)
         BATON.run(scheduler.step)
         if scheduler.reached and drive.then:
             self._disturb(call, scheduler.reached, drive.then)
@@ -84,90 +77,70 @@ class Host:
         self._see(poll.world)
         if poll.passed_seconds:
             BATON.monotonic += poll.passed_seconds
-            if self._link.time_out_idle_transactions():
+            if self.link.time_out_idle_transactions():
                 self._mark_disturbed()
         return self._progress()
 
     def _see(self, seen: World) -> None:
         self._clock.set(seen.now, seen.skew)
-        self._link.connected = seen.connected
-        self._link.blocked_elsewhere = seen.blocked
+        self.link.connected = seen.connected
+        self.link.blocked_elsewhere = seen.blocked
         world.surroundings.effects_run = set(seen.effects_run)
 
     def _begin_run(self, begin: Begin) -> None:
-        self._begin = begin
-        self._retire_cut_rigs()
-        for rig in self._retired:
-            with suppress(Exception):  # Its connections are broken.
-                self._do(rig.use_async, rig.close)
-        self._retired.clear()
+        self.begin = begin
         BATON.timers[:] = timers_of(None)
         self._runs += 1
         if self._runs % _RUNS_PER_COLLECTION == 0:
             gc.collect()  # Only here, so that no finaliser runs in the middle of a schedule.
-        self._rig(begin.setup.use_async).build(begin.setup)
+        self.prepare(begin)
         clock.reseed(begin.seed)
         threads.restart_numbering()
         plain.hide_thread_id(begin.thread_id)
         world.surroundings.worker_name = begin.name
 
-    def _retire_cut_rigs(self) -> None:
-        if self._link.was_cut:
-            self._link.was_cut = False
-            self._retired += self._rigs.values()
-            self._rigs.clear()
-
-    def _rig(self, use_async: bool, create_tables: bool = False) -> Rig:
-        if use_async not in self._rigs:
-            rig = Rig(self._parts, use_async)
-            self._do(use_async, lambda: rig.open(create_tables))
-            self._rigs[use_async] = rig
-        return self._rigs[use_async]
-
-    def _start(self, number: int, order: Order) -> None:
-        begin = self._begin
-        self._retire_cut_rigs()
-        rig = self._rig(begin.setup.use_async)
-        rig.build(begin.setup)
-        call = self._calls[number] = Call(number, begin.thread_id, gated=order.kind != "read")
-
-        def enter() -> Any:
-            current_call.set(call)
-            if order.kind == "read":
-                return read(rig, rig.config(begin), order)
-            watcher.set(Watcher(call))
-            world.guarding.set(rig.guarding)
-            return rig.carry_out(order, begin)
+    def launch_call(
+        self, call: Call, use_async: bool, body: Callable[[], Any], finish: Finish
+    ) -> None:
+        """Run `body` as `call`. With `use_async` it gives something to await."""
+        self._calls[call.id] = call
 
         def work() -> Any:
-            result = enter()
+            current_call.set(call)
+            result = body()
             gate("reply", "reply")
             return result
 
         async def awork() -> Any:
+            current_call.set(call)
             task = asyncio.current_task()
             assert task is not None
             call.cancel = lambda: task.get_loop().call_soon_threadsafe(task.cancel)
-            result = await enter()
+            result = await body()
             await agate("reply", "reply")
             return result
 
-        def finish(result: Any, error: BaseException | None) -> None:
-            if error is not None:
-                reports.append(endings.raised(call, order, error))
-            elif order.kind == "read":
-                self._snapshot = result
-            else:
-                reports.append(endings.returned(call, order, result))
+        def reply(result: Any, error: BaseException | None) -> None:
+            finish(result, error)
             call.replied = True
 
-        self._launch(rig.use_async, awork if rig.use_async else work, finish)
+        self._launch(use_async, awork if use_async else work, reply)
+
+    def libraries(self) -> tuple[str, ...]:
+        """The installed modules that this worker has imported since it was forked."""
+        installed = (sysconfig.get_path("purelib"), sysconfig.get_path("platlib"))
+        return tuple(
+            name
+            for name, module in list(sys.modules.items())
+            if name not in self._modules_before
+            and str(getattr(module, "__dict__", {}).get("__file__")).startswith(installed)
+        )
 
     def _launch(
         self,
         use_async: bool,
         work: Callable[[], Any],
-        finish: Callable[[Any, BaseException | None], None],
+        finish: Finish,
     ) -> None:
         def job() -> None:
             try:
@@ -194,7 +167,7 @@ class Host:
             BATON.spawn(self._loop.run_forever)
         asyncio.run_coroutine_threadsafe(ajob(), self._loop)
 
-    def _do(self, use_async: bool, work: Callable[[], Any]) -> Any:
+    def do(self, use_async: bool, work: Callable[[], Any]) -> Any:
         """Do work that belongs to no call, and so meets no gate."""
         outcome: list[tuple[Any, BaseException | None]] = []
         self._launch(use_async, work, lambda result, error: outcome.append((result, error)))
@@ -212,7 +185,7 @@ class Host:
         elif how in ("fail", "fail-before", "fail-after"):
             hold.failure = how
         elif how == "partition":
-            self._link.cut()
+            self.link.cut()
             self._mark_disturbed()
         elif how == "cancel":
             if call.cancel is None:
@@ -230,21 +203,21 @@ class Host:
             if call.replied and not call.holds and not call.lock_waits:
                 call.ended = True
                 del self._calls[number]
-        happened, snapshot = tuple(reports), self._snapshot
+        happened, snapshot = tuple(reports), self.snapshot
         reports.clear()
-        self._snapshot = None
+        self.snapshot = None
         return Progress(
             now=self._clock.now,
             reports=happened,
             passed=passed,
             reached=reached,
             calls={number: self._standing(call) for number, call in self._calls.items()},
-            blocked=frozenset(self._link.blocked_here),
+            blocked=frozenset(self.link.blocked_here),
             snapshot=snapshot,
         )
 
     def _standing(self, call: Call) -> Standing:
-        locks = [self._link.backends.lock_awaited(name) for name in call.lock_waits]
+        locks = [self.link.backends.lock_awaited(name) for name in call.lock_waits]
         timers = timers_of(call)
         return Standing(
             can_move=None in locks
@@ -265,13 +238,3 @@ def _fire_next_timer() -> bool:
     BATON.timers.remove(timer)
     timer.fire()
     return True
-
-
-def _libraries(known: set[str]) -> tuple[str, ...]:
-    installed = (sysconfig.get_path("purelib"), sysconfig.get_path("platlib"))
-    return tuple(
-        name
-        for name, module in list(sys.modules.items())
-        if name not in known
-        and str(getattr(module, "__dict__", {}).get("__file__")).startswith(installed)
-    )

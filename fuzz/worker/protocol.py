@@ -14,6 +14,8 @@ HEADER_BYTES = 4
 EPOCH = 1_767_225_600.0
 """Where the virtual wall clock stands when a run begins: 2026-01-01, 00:00 UTC."""
 
+GRAPH_HOST = "thawline.fuzz.worker.graph_host:GraphHost"
+
 UNNAMED = -1
 """The turn of a task as a worker reports it. Its path is LangGraph's namespace, with ids."""
 
@@ -38,6 +40,8 @@ class Load:
     tag: str
     """Begins the `application_name` of each of the worker's connections."""
     create_tables: bool
+    host: str = GRAPH_HOST
+    """The `Host` subclass that serves the worker."""
 
 
 @dataclass(frozen=True)
@@ -119,7 +123,8 @@ class Drive:
 
     world: World
     call: int
-    order: Order | None = None
+    order: object = None
+    """What the call is to do, if it is new: an `Order`, for a graph."""
     until: str | None = None
     then: Disturbance | None = None
     patient: bool = False

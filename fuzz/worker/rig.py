@@ -80,7 +80,8 @@ class Rig:
         return getattr(self.saver, "setup", lambda: None)
 
     def close(self) -> Awaitable[None] | None:
-        return self._astack.aclose() if self.use_async else self._stack.close()
+        self._stack.close()
+        return self._astack.aclose() if self.use_async else None
 
     def build(self, setup: Setup) -> None:
         if self.graph is None or setup.program != self._program:
@@ -94,7 +95,7 @@ class Rig:
     def carry_out(self, order: Order, begin: Begin) -> Any:
         config, prefix = self.config(begin, order.pinned), "a" if self.use_async else ""
         if order.kind == "update":
-            return getattr(self.graph, f"{prefix}update_state")(config, order.input)
+            return getattr(self.guarding, f"{prefix}update")(self.graph, config, order.input)
         if order.kind == "delete":
             return getattr(self._guarded_saver, f"{prefix}delete_thread")(begin.thread_id)
         request = Request(

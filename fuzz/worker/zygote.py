@@ -5,6 +5,7 @@ import importlib
 import logging
 import os
 import pickle
+import pkgutil
 import signal
 import socket
 import sys
@@ -14,13 +15,21 @@ from typing import TYPE_CHECKING
 
 from thawline.fuzz.errors import UsageError
 from thawline.fuzz.worker import clock, loops, threads
-from thawline.fuzz.worker.protocol import HEADER_BYTES, Answer, Broken, Drive, Load, Unusable
+from thawline.fuzz.worker.protocol import (
+    GRAPH_HOST,
+    HEADER_BYTES,
+    Answer,
+    Broken,
+    Drive,
+    Load,
+    Unusable,
+)
 
 if TYPE_CHECKING:
     from thawline.fuzz.worker.host import Host
 
 
-def _serve(channel: socket.socket, host_class: "type[Host]") -> None:
+def _serve(channel: socket.socket) -> None:
     incoming = channel.makefile("rb")
     host: Host
     while header := incoming.read(HEADER_BYTES):
@@ -28,7 +37,7 @@ def _serve(channel: socket.socket, host_class: "type[Host]") -> None:
         answer: Answer
         try:
             if isinstance(command, Load):
-                host = host_class(command)
+                host = pkgutil.resolve_name(command.host)(command)
                 answer = host.ready
             else:
                 answer = host.drive(command) if isinstance(command, Drive) else host.poll(command)
@@ -56,8 +65,7 @@ def main() -> None:
     from thawline.fuzz.worker import graph_gates
 
     graph_gates.install()
-    from thawline.fuzz.worker.host import Host
-
+    pkgutil.resolve_name(GRAPH_HOST)
     logging.disable(logging.WARNING)
     gc.freeze()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The kernel reaps the workers.
@@ -76,7 +84,7 @@ def main() -> None:
             incoming.close()
             control.close()
             try:
-                _serve(socket.socket(fileno=descriptors[0]), Host)
+                _serve(socket.socket(fileno=descriptors[0]))
             finally:
                 os._exit(0)
         os.close(descriptors[0])

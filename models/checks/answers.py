@@ -90,13 +90,13 @@ def _same(seen: Question, asked: Question, legal: LegalOutcomes, index: int) -> 
 
 
 def _why_misrouted(facts: Facts, call: Call, giver: Call, meant: Question, got: Question) -> str:
-    if giver is not call and giver.started.answers and call.started.kind == "continue":
-        return "a continue uses a stored answer again"
     if not facts.alone(giver) or not facts.alone(call):
         return "a racing resume lands on another question"
     earlier = [c for c in facts.calls.values() if c.start < giver.start and c.accepted]
     if any(asked == meant for other in earlier for asked, _ in other.started.answers):
         return "a repeated resume lands on another question"
+    if giver is not call and not giver.started.by_id:
+        return "a stored bare answer is used again"
     if meant.task != got.task:
         return "it goes to another task's question"
     return "the node's questions shift between its runs"
@@ -110,15 +110,15 @@ def check_answers_are_kept(facts: Facts, legal: LegalOutcomes) -> Iterator[Resul
     for index, event in facts.each(Answered):
         call = facts.calls[event.call]
         for earlier, first in delivered:
-            if earlier.end < index and first.question == event.question:
-                if first.value != event.value and facts.raced_before(index):
-                    yield Finding(
-                        "lost-write",
-                        "put_writes",
-                        "a racing answer overwrites an accepted one",
-                        expected=f"{shown(first.question.payload)} keeps {shown(first.value)},"
-                        f" which {earlier} gave with success",
-                        observed=f"in {call} it received {shown(event.value)}",
-                    )
+            changed = first.question == event.question and first.value != event.value
+            if changed and earlier.end < index and facts.raced_before(index):
+                yield Finding(
+                    "lost-write",
+                    "put_writes",
+                    "a racing answer overwrites an accepted one",
+                    expected=f"{shown(first.question.payload)} keeps {shown(first.value)},"
+                    f" which {earlier} gave with success",
+                    observed=f"in {call} it received {shown(event.value)}",
+                )
         if call.ok and (event.question, event.value) in call.started.answers:
             delivered.append((call, event))

@@ -23,6 +23,13 @@ _Decision = tuple[Task, int, str]
 """A question's task and position, and the answer that it got."""
 
 
+_STATES_MAX = 1500
+
+
+class TooManyOutcomes(Exception):
+    """The accepted calls can be ordered in more ways than are worth trying."""
+
+
 @dataclass(frozen=True)
 class Legal:
     script: Script
@@ -74,12 +81,14 @@ class LegalOutcomes:
             if (turns, decisions, proceeds) in seen:
                 continue
             seen.add((turns, decisions, proceeds))
+            if len(seen) > _STATES_MAX:
+                raise TooManyOutcomes
             outcome = self._reference.outcome(script)
             yield Legal(script, outcome, turns, decisions)
             steps: list[Step] = [
                 Answers(((question, answer),))
                 for question in outcome.pending
-                for answer in _answers_to(question, given)
+                for answer in _answers_to(question, given, script)
             ]
             at_breakpoint = not (outcome.finished or outcome.pending or outcome.error)
             if at_breakpoint and len(proceeds) < proceeds_max:
@@ -134,12 +143,22 @@ def _summarise(script: Script) -> tuple[tuple[int, ...], frozenset[_Decision], t
     return tuple(turns), frozenset(decisions), tuple(proceeds)
 
 
-def _answers_to(question: Question, given: list[tuple[Question, Json]]) -> list[Json]:
+def _answers_to(
+    question: Question, given: list[tuple[Question, Json]], script: Script
+) -> list[Json]:
     alike = [
         (asked.position, answer)
         for asked, answer in given
         if asked.task == question.task and matches(question.payload, asked.payload)
     ]
+    answered_before = sum(
+        (asked.task, asked.payload) == (question.task, question.payload)
+        for step in script
+        if isinstance(step, Answers)
+        for asked, _ in step.given
+    )
+    if answered_before >= len({position for position, _ in alike}):
+        return []
     # Parallel tools in one task trade places between runs, so the position may differ.
     in_place = [pair for pair in alike if pair[0] == question.position]
     return list({canonical(answer): answer for _, answer in in_place or alike}.values())

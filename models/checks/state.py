@@ -88,18 +88,18 @@ def _check_read(
         return None
     writer = facts.writers.get(("", read.checkpoint or ""))
     # The call that finished the thread saw the very state that is now read.
-    if read.finished and writer and writer.ok and writer.ended:
-        if facts.last_checkpoints[writer.number] == read.checkpoint:
-            ended = writer.ended
-            told = [one for one in legal.before(index) if fits_call(one.outcome, ended)]
-            if told and not any(fits_read(one.outcome, read) for one in told):
-                return Finding(
-                    "state-mismatch",
-                    "get_state",
-                    f"the tip is not what its writer returned{_circumstances(facts, index)}",
-                    expected=f"{shown(ended.value)}, as {writer} returned",
-                    observed=f"the thread reads {_state(read.values, read.pending)}",
-                )
+    finished_by_it = writer and facts.last_checkpoints[writer.number] == read.checkpoint
+    if read.finished and finished_by_it and writer and writer.ok and writer.ended:
+        ended = writer.ended
+        told = [one for one in legal.before(index) if fits_call(one.outcome, ended)]
+        if told and not any(fits_read(one.outcome, read) for one in told):
+            return Finding(
+                "state-mismatch",
+                "get_state",
+                f"the tip is not what its writer returned{_circumstances(facts, index)}",
+                expected=f"{shown(ended.value)}, as {writer} returned",
+                observed=f"the thread reads {_state(read.values, read.pending)}",
+            )
     if any(fits_read(one.outcome, read) for one in legal.settled_by(index)):
         return None
     nearest = _furthest(legal.settled_by(index))
