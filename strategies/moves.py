@@ -52,7 +52,7 @@ class Menu:
     def options(self, view: View, last: Move | None) -> Options:
         options: Options = defaultdict(list)
         for move in (
-            *self._starts(view),
+            *self._starts(view, last),
             *self._others(view, last),
             *self._disturbances(view, last),
         ):
@@ -61,12 +61,14 @@ class Menu:
                 options[move.do].append(move)
         return dict(options)
 
-    def _starts(self, view: View) -> Iterator[Move]:
+    def _starts(self, view: View, last: Move | None) -> Iterator[Move]:
         if len(view.busy_workers) >= _IN_FLIGHT_MAX:
             return
         call = view.next_call
-        # Racing calls read best on workers of their own, so the idlest comes first.
-        for worker in sorted(WORKERS if call > 1 else WORKERS[:1], key=view.busy_workers.count):
+        # A wrong clock matters only if it is used, and racing calls read best on separate workers.
+        skewed = last.worker if isinstance(last, Skew) and last.seconds else None
+        workers = sorted(WORKERS, key=lambda name: (name != skewed, view.busy_workers.count(name)))
+        for worker in workers if call > 1 else workers[:1]:
             if view.sendable_input is not None:
                 yield Invoke(call, worker, view.sendable_input)
             for replies in self._replies(view.open_questions):

@@ -2,17 +2,19 @@
 
 import secrets
 from pathlib import Path
+from typing import Any
 
 import click
 
 from thawline.fuzz.cases.store import DEFAULT_CORPUS
 from thawline.fuzz.cli import options
 from thawline.fuzz.cli.running import run_command
+from thawline.fuzz.cli.target_options import target_options, with_options
 from thawline.fuzz.files import check_writable
 from thawline.fuzz.reports.terminal import Terminal
 from thawline.fuzz.search import campaign
 from thawline.fuzz.search.plan import Plan
-from thawline.fuzz.targets.target import Target, check_names
+from thawline.fuzz.targets.target import Target, check_names, is_users
 from thawline.models.anomalies import Contract
 from thawline.models.moves import DURABILITIES, FAULTS, Durability, Fault
 
@@ -26,6 +28,7 @@ from thawline.models.moves import DURABILITIES, FAULTS, Durability, Fault
     callback=options.parsed(options.parse_faults),
     help=f"What may go wrong: none, all, or some of {', '.join(FAULTS)}. Default: overlap.",
 )
+@target_options
 @options.surroundings
 @click.option(
     "--durability",
@@ -55,8 +58,6 @@ from thawline.models.moves import DURABILITIES, FAULTS, Durability, Fault
 def fuzz(
     app: str,
     faults: tuple[Fault, ...],
-    guard: str | None,
-    saver: str | None,
     contract: Contract | None,
     pgbouncer: bool,
     dsn: str | None,
@@ -67,9 +68,10 @@ def fuzz(
     max_findings: int | None,
     corpus: Path,
     json_path: Path | None,
+    **about_target: Any,
 ) -> int:
     """Search for schedules that break TARGET, and shrink them."""
-    target = Target(app, guard or "none", saver or "postgres")
+    target = with_options(Target(app), about_target)
     check_names(target)
     check_writable(corpus / "case.json")
     plan = Plan(target, contract or "exactly-once", faults, pgbouncer)
@@ -78,7 +80,7 @@ def fuzz(
         seconds=30.0 if seconds is None and runs is None else seconds,
         runs=runs,
         findings=max_findings,
-        durabilities=durability or DURABILITIES,
+        durabilities=durability or (DURABILITIES[:1] if is_users(app) else DURABILITIES),
         corpus=corpus,
     )
     return run_command(

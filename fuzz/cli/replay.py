@@ -2,16 +2,19 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import click
 
 from thawline.fuzz.cases.store import find_cases, read_case
 from thawline.fuzz.cli import options
 from thawline.fuzz.cli.running import run_command
+from thawline.fuzz.cli.target_options import target_options, with_options
 from thawline.fuzz.reports.failure import report
 from thawline.fuzz.reports.terminal import Terminal
 from thawline.fuzz.search import replay as replaying
 from thawline.fuzz.search.plan import Plan
+from thawline.fuzz.targets.paths import located
 from thawline.fuzz.targets.target import check_names
 from thawline.models.anomalies import Contract
 
@@ -20,28 +23,25 @@ from thawline.models.anomalies import Contract
 @click.argument("paths", metavar="CASE_OR_DIR...", type=options.PATH, nargs=-1, required=True)
 @click.option("--as-recorded", is_flag=True, help="Pass if each case gives its recorded verdict.")
 @click.option("--target", "app", metavar="TARGET", help="Use this in place of the case's own.")
+@target_options
 @options.surroundings
 @options.json_report
 def replay(
     paths: tuple[Path, ...],
     as_recorded: bool,
-    app: str | None,
-    guard: str | None,
-    saver: str | None,
     contract: Contract | None,
     pgbouncer: bool,
     dsn: str | None,
     json_path: Path | None,
+    **about_target: Any,
 ) -> int:
     """Run cases again. This imports the targets that they name."""
     cases = [(path, read_case(path)) for path in find_cases(paths)]
-    given = {"app": app, "guard": guard, "saver": saver}
-    changes = {name: value for name, value in given.items() if value is not None}
 
     def adjust(plan: Plan, path: Path) -> Plan:
         return replace(
             plan,
-            target=replace(plan.target, **changes),  # type: ignore[arg-type]
+            target=with_options(located(plan.target, path), about_target),
             contract=contract or plan.contract,
             pgbouncer=pgbouncer or plan.pgbouncer,
         )

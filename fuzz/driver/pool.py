@@ -32,6 +32,7 @@ class Pool:
         self._all: set[Worker] = set()
         self._send_spare, self._spares = trio.open_memory_channel[Worker | Exception](8)
         self._spares_coming = 0
+        self._has_killed = False
 
     async def start(self) -> None:
         """Only the first worker creates tables: concurrent calls of `setup()` fail."""
@@ -40,21 +41,24 @@ class Pool:
 
     async def get(self, name: str) -> Worker:
         if name not in self._workers:
-            self.prepare_spare()
+            self._prepare_spare()
             spare = await self._spares.receive()
             self._spares_coming -= 1
             if isinstance(spare, Exception):
                 raise spare
             self._workers[name] = spare
+            if self._has_killed:  # Where one worker was killed, more will be.
+                self._prepare_spare()
         return self._workers[name]
 
-    def prepare_spare(self) -> None:
+    def _prepare_spare(self) -> None:
         """Have a worker load in the background, for the next one that is needed."""
         if not self._spares_coming:
             self._spares_coming += 1
             self._nursery.start_soon(self._load_spare)
 
     async def kill(self, name: str) -> None:
+        self._has_killed = True
         await self._end(self._workers.pop(name))
 
     async def kill_all(self) -> None:

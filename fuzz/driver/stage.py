@@ -91,7 +91,6 @@ class Stage:
 
     async def crash(self, name: str) -> None:
         await self._pool.kill(name)
-        self._pool.prepare_spare()
         self._begun.discard(name)
         self._lives[name] += 1
         self._blocked.pop(name, None)

@@ -1,4 +1,4 @@
-"""One search: seeded batches of the state machine, until time or runs are spent."""
+"""One search: seeded batches of the state machine and of the sweep in turn."""
 
 import contextlib
 import itertools
@@ -28,6 +28,7 @@ from thawline.fuzz.search.explorer import Explorer, Verdict
 from thawline.fuzz.search.machine import run_batch
 from thawline.fuzz.search.plan import Plan
 from thawline.fuzz.search.polish import Polisher, size
+from thawline.fuzz.search.sweep import Sweep
 from thawline.fuzz.targets.target import GENERATED
 from thawline.models.anomalies import ANOMALIES, Signature
 from thawline.models.graph.program_json import to_json
@@ -36,7 +37,10 @@ from thawline.strategies.moves import setups
 from thawline.strategies.programs import programs
 
 _EXAMPLES_PER_BATCH = 40
-_IDLE_BATCHES_MAX = 6
+_RUNS_PER_BATCH = 12
+_BATCH_GROWTH_MAX = 5
+_RUNS_PER_SWEEP = 80
+_IDLE_BATCHES_MAX = 4
 # Hypothesis does the coarse shrinking, and the program's. Past this much work, polishing is
 # quicker. A step that the cache answers costs about a fortieth of a run.
 _SHRINK_RUNS_MAX = 25
@@ -84,6 +88,14 @@ class Campaign:
         self._began = time.monotonic()
         self._is_generated = explorer.plan.target.app == GENERATED
         self._modes = self._choose_modes()
+        self._setups = [
+            Setup(durability, use_async)
+            for use_async in self._modes
+            for durability in DURABILITIES
+            if durability in budget.durabilities
+        ]
+        self._runs_max = math.inf if budget.runs is None else budget.runs
+        self._share_ends_at = 0.0
         explorer.on_run = self._on_run
 
     def run(self) -> Finished:
@@ -118,10 +130,13 @@ class Campaign:
             self._modes,
             programs().map(to_json) if self._is_generated else None,
         )
+        # The sweep needs the graph to stand still, so it cannot serve a drawn program.
+        sweep = Sweep(self._explorer, [] if self._is_generated else self._setups, self._budget.seed)
         idle_batches = 0
         for batch in itertools.count():
             runs_before = self._search_runs
             self._explorer.forget_if_large()
+            self._allow(_RUNS_PER_BATCH * min(batch + 1, _BATCH_GROWTH_MAX))
             # The same seed again, with the finding muted, goes on from where it failed.
             while self._run_batch(drawn, hash((self._budget.seed, batch))):
                 if not self._is_generated:  # Only Hypothesis can shrink a program.
@@ -129,12 +144,21 @@ class Campaign:
                 if self._has_enough():
                     return ""
             self._polish_the_rest()
-            if self._has_enough() or self._runs_are_spent():
+            self._allow(_RUNS_PER_SWEEP)
+            while not (self._has_enough() or self._share_is_spent()) and sweep.step():
+                self._polish_the_rest()
+            if self._has_enough() or self._search_runs >= self._runs_max:
                 return ""
             idle_batches = idle_batches + 1 if self._search_runs == runs_before else 0
             if idle_batches == _IDLE_BATCHES_MAX:
-                return "the search draws no new schedule any more"
+                return "the search finds no new schedule any more"
         raise AssertionError
+
+    def _allow(self, runs: int) -> None:
+        self._share_ends_at = min(self._search_runs + runs, self._runs_max)
+
+    def _share_is_spent(self) -> bool:
+        return self._search_runs >= self._share_ends_at
 
     def _polish_the_rest(self) -> None:
         """Findings that turned up while another was being shrunk."""
@@ -156,7 +180,7 @@ class Campaign:
             self._shrink_runs += 1 / _STEPS_PER_RUN
             if self._shrink_runs >= shrink_runs_max:
                 raise _BatchOver
-        elif self._runs_are_spent() and not self._explorer.is_cached(schedule):
+        elif self._share_is_spent() and not self._explorer.is_cached(schedule):
             raise _BatchOver
         verdict = self._explorer.visit(schedule)
         fresh = [signature for signature in verdict.signatures if signature not in self._muted]
@@ -189,13 +213,7 @@ class Campaign:
 
     def _shrink_and_report(self, signature: Signature) -> None:
         self._shrinking = signature
-        plainest_first = [
-            Setup(durability, use_async)
-            for use_async in self._modes
-            for durability in DURABILITIES
-            if durability in self._budget.durabilities
-        ]
-        polisher = Polisher(self._explorer, signature, self._unreported[signature], plainest_first)
+        polisher = Polisher(self._explorer, signature, self._unreported[signature], self._setups)
         try:
             polisher.polish()
         finally:
@@ -232,9 +250,6 @@ class Campaign:
     def _has_enough(self) -> bool:
         limit = self._budget.findings
         return limit is not None and sum(not found.known for found in self._found) >= limit
-
-    def _runs_are_spent(self) -> bool:
-        return self._budget.runs is not None and self._search_runs >= self._budget.runs
 
     def _seconds(self) -> float:
         return time.monotonic() - self._began

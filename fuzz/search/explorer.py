@@ -3,11 +3,13 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 
 from thawline.fuzz.driver.engine import Engine, Played
 from thawline.fuzz.driver.lab import Lab
 from thawline.fuzz.search.plan import Known, Plan, built_in
 from thawline.models.anomalies import CONTRACTS, Finding, Signature
+from thawline.models.history import CallEnded, EffectRan, Saved
 from thawline.models.judge import judge
 from thawline.models.moves import Fault, Gate, Move, Schedule, Setup, View
 from thawline.strategies.moves import Menu, Options
@@ -25,6 +27,8 @@ class Verdict:
     signatures: tuple[Signature, ...]
     """Those that the contract counts."""
     needed: frozenset[Fault]
+    outcome: int
+    """Equal for runs whose calls ended alike, with the same effects and saves."""
     view: View | None
 
 
@@ -95,7 +99,7 @@ class Explorer:
         """A run also settles each schedule that merely spells out part of its ending."""
         signatures = tuple(finding.signature for finding in findings)
         schedule = Schedule(setup, played.moves)
-        first = Verdict(schedule, played.ending, signatures, played.needed, None)
+        first = Verdict(schedule, played.ending, signatures, played.needed, _outcome(played), None)
         for spelt, view in reversed(list(enumerate(played.views))):
             upcoming = tuple(self._gates.setdefault(gate, gate) for gate in view.upcoming)
             first = replace(
@@ -116,3 +120,15 @@ class Explorer:
                 self._nodes += 1
             node = node.children[key]
         return node
+
+
+def _outcome(played: Played) -> int:
+    marks: list[object] = []
+    for event in played.history.events:
+        if isinstance(event, CallEnded):
+            marks.append((event.call, event.status, len(event.pending)))
+        elif isinstance(event, EffectRan):
+            marks.append((event.call, event.effect.name))
+        elif isinstance(event, Saved):
+            marks.append((event.call, "saved"))
+    return hash(tuple(mark for mark, _ in groupby(marks)))

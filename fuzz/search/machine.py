@@ -21,7 +21,7 @@ from thawline.models.anomalies import ANOMALIES, Signature
 from thawline.models.moves import Schedule, Setup
 from thawline.strategies.moves import Options, moves
 
-MOVES_MAX = 14
+_STEPS_MAX = 9
 
 
 class Diverged(Exception):
@@ -62,10 +62,11 @@ class ThreadMachine(RuleBasedStateMachine):
 
     @initialize(data=st.data())
     def set_up(self, data: st.DataObject) -> None:
-        self.step_to(Schedule(data.draw(self._setups)))
-        # Nothing but a clock can matter before the first call, so it is not left to the draw.
-        if list(self.options) == ["invoke"]:
-            self.step_to(Schedule(self.schedule.setup, (self.options["invoke"][0],)))
+        """Start somewhere along the serial run, or the first call would draw all the faults."""
+        setup = data.draw(self._setups)
+        serial = self.step_to(Schedule(setup)).ending
+        length = data.draw(st.integers(min(1, len(serial)), len(serial)))
+        self.step_to(Schedule(setup, serial[:length]))
 
     invoke = _move_rule("invoke")
     resume = _move_rule("resume")
@@ -92,11 +93,12 @@ class ThreadMachine(RuleBasedStateMachine):
     def rest(self) -> None:
         """The thread is finished, and Hypothesis wants some rule to be open."""
 
-    def step_to(self, schedule: Schedule) -> None:
+    def step_to(self, schedule: Schedule) -> Verdict:
         verdict, failure = self._visit(schedule)
         if failure is not None:
             raise _FAILURES[failure.anomaly](failure, verdict)
         self.schedule, self.options = verdict.schedule, self._explorer.options(verdict)
+        return verdict
 
 
 def run_batch(
@@ -106,7 +108,7 @@ def run_batch(
     # Spelt out in full: under CI, Hypothesis's default profile would ignore the seed.
     settings = hypothesis.settings(
         max_examples=examples,
-        stateful_step_count=MOVES_MAX,
+        stateful_step_count=_STEPS_MAX,
         phases=(Phase.generate, Phase.shrink),
         derandomize=False,
         database=None,

@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from thawline.fuzz.apps.catalog import APPS
 from thawline.fuzz.errors import UsageError
@@ -25,6 +25,22 @@ class Target:
     saver: str = "postgres"
     inputs: tuple[Json, ...] = ()
     answers: tuple[Json, ...] = ()
+    effects: tuple[str, ...] = ()
+    """Each a FUNC, or FUNC=JSON with its result, as are `stubs`."""
+    stubs: tuple[str, ...] = ()
+    effect_keys: tuple[str, ...] = ()
+    """Each EFFECT=ARGUMENT, naming its idempotency key."""
+    read_only: tuple[str, ...] = ()
+    replies: tuple[Json, ...] = ()
+    """What the stand-in for a chat model says, in order."""
+    handlers: str | None = None
+    invariants: tuple[str, ...] = ()
+    context: Json = None
+    context_from: str | None = None
+    config: Json = None
+    env: dict[str, str] = field(default_factory=dict)
+    allow: tuple[str, ...] = ()
+    stream: bool = False
 
 
 def check_names(target: Target) -> None:

@@ -67,6 +67,7 @@ def main() -> None:
     graph_gates.install()
     pkgutil.resolve_name(GRAPH_HOST)
     logging.disable(logging.WARNING)
+    sys.unraisablehook = lambda _: None  # Finalisers complain of connections that a fault cut.
     gc.freeze()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The kernel reaps the workers.
     incoming = control.makefile("rb", buffering=0)

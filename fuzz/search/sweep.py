@@ -1,0 +1,87 @@
+"""Tries the schedules nearest to the serial run first, so that no shallow bug is left to luck."""
+
+import heapq
+import random
+from collections.abc import Sequence
+
+from thawline.fuzz.search.explorer import Explorer, Verdict
+from thawline.models.moves import Disturb, Expire, Move, Resume, Schedule, Setup, Start, View
+
+_MOVES_MAX = 20
+_WAITING_MAX = 40_000
+
+# What a departure from the serial run costs. Only the order that these give matters.
+_DEPARTURE = 1.0
+_FOLLOW_UP = 0.15  # A freeze is pointless until something races the frozen call.
+_VARIANT = 0.5
+_LUCK = 0.6
+_NEW_OUTCOME_DISCOUNT = 0.4
+_GATE_COSTS = {"effect": 0.0, "model": 0.0, "write": 0.1, "chunk": 0.2, "sql": 0.2}
+_DULL_GATE = 0.5
+_INSIDE_SAVER = 1.0
+
+_Waiting = tuple[float, float, Setup, tuple[Move, ...], Move | None, bool]
+"""Priority, cost, a schedule in parts, and whether it has run and awaits its successors."""
+
+
+class Sweep:
+    def __init__(self, explorer: Explorer, setups: Sequence[Setup], seed: int) -> None:
+        """The plainest setup comes first."""
+        self._explorer = explorer
+        self._luck = random.Random(seed)
+        self._waiting: list[_Waiting] = []
+        self._outcomes: set[int] = set()
+        for setup in setups:
+            self._push(_VARIANT * (setup != setups[0]), setup, (), None)
+
+    def step(self) -> bool:
+        """Try one more schedule. False once none is left."""
+        if not self._waiting:
+            return False
+        _, cost, setup, moves, last, has_run = heapq.heappop(self._waiting)
+        verdict = self._explorer.visit(Schedule(setup, moves if last is None else (*moves, last)))
+        if has_run:
+            self._push_successors(verdict, cost)
+            return True
+        if verdict.outcome not in self._outcomes:
+            self._outcomes.add(verdict.outcome)
+            cost = max(0.0, cost - _NEW_OUTCOME_DISCOUNT)
+        # Successors are many, so they are listed only once the cheapest could be next.
+        idle = verdict.view is None or not verdict.view.busy_workers
+        priority = cost + _VARIANT * idle + self._luck.random() * _FOLLOW_UP
+        heapq.heappush(self._waiting, (priority, cost, setup, moves, last, True))
+        return True
+
+    def _push_successors(self, verdict: Verdict, cost: float) -> None:
+        setup, moves = verdict.schedule.setup, verdict.schedule.moves
+        for spelt in range(min(len(verdict.ending) + 1, _MOVES_MAX - len(moves))):
+            prefix = Schedule(setup, moves + verdict.ending[:spelt])
+            if not self._explorer.is_cached(prefix):
+                break
+            here = self._explorer.visit(prefix)
+            for options in self._explorer.options(here).values():
+                for move in options:
+                    if here.view and (move,) != verdict.ending[spelt : spelt + 1]:
+                        price = _price(move, options[0], here.view)
+                        self._push(cost + price, setup, prefix.moves, move)
+        if len(self._waiting) > _WAITING_MAX:
+            self._waiting = heapq.nsmallest(_WAITING_MAX // 2, self._waiting)
+
+    def _push(self, cost: float, setup: Setup, moves: tuple[Move, ...], last: Move | None) -> None:
+        priority = cost + self._luck.random() * _LUCK
+        heapq.heappush(self._waiting, (priority, cost, setup, moves, last, False))
+
+
+def _price(move: Move, first_of_its_rule: Move, view: View) -> float:
+    if isinstance(move, Disturb):
+        kind = next(gate.kind for gate in view.upcoming if gate.label == move.at)
+        inside_saver = kind == "sql" and " in " in move.at
+        return _DEPARTURE + (_INSIDE_SAVER if inside_saver else _GATE_COSTS.get(kind, _DULL_GATE))
+    follows_up = isinstance(move, Start | Expire) and len(view.busy_workers) == 1
+    price = _FOLLOW_UP if follows_up and view.thawable else _DEPARTURE
+    if isinstance(move, Start) and isinstance(first_of_its_rule, Start):
+        price += _DEPARTURE * (move.worker != first_of_its_rule.worker)
+    if isinstance(move, Resume) and isinstance(first_of_its_rule, Resume):
+        price = price if view.busy_workers or move.worker != first_of_its_rule.worker else 0.0
+        price += _VARIANT * ((not move.by_id) + (move.replies != first_of_its_rule.replies))
+    return max(price, _FOLLOW_UP)
