@@ -1,0 +1,45 @@
+from support.histories import (
+    AGE,
+    FORM_MODEL,
+    MAY_PAY,
+    NAME,
+    PAID,
+    PAY_MODEL,
+    approves,
+    asks,
+    history,
+    ok,
+    receives,
+    resume,
+)
+from thawline.models.checks import legal
+from thawline.models.history import Read, Stuck
+from thawline.models.judge import Judgement, judge
+
+SOUND = history(asks(MAY_PAY), approves(2), Read("tip", PAID, finished=True))
+
+
+def anomalies(made, reference):
+    return [finding.anomaly for finding in judge(made, reference).findings]
+
+
+def test_a_sound_history_has_no_finding_and_no_doubt():
+    assert judge(SOUND, PAY_MODEL) == Judgement((), frozenset())
+
+
+def test_each_signature_is_reported_once_and_the_gravest_first():
+    made = history(asks(MAY_PAY), Stuck("a"), approves(2), approves(3), Stuck("a"))
+    assert anomalies(made, PAY_MODEL) == ["duplicate-effect", "stuck-thread"]
+
+
+def test_the_consequences_of_a_misrouted_answer_are_not_reported():
+    made = history(
+        asks(NAME), resume(2, NAME, "Ada"), receives(2, AGE, "Ada"), ok(2, {"age": "Ada"})
+    )
+    assert anomalies(made, FORM_MODEL) == ["misrouted-answer"]
+
+
+def test_too_many_orders_is_a_doubt(monkeypatch):
+    monkeypatch.setattr(legal, "_STATES_MAX", 1)
+    doubt = "the calls had too many serial orders"
+    assert judge(SOUND, PAY_MODEL) == Judgement((), frozenset({doubt}))

@@ -1,0 +1,105 @@
+from dataclasses import replace
+from typing import get_args
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from thawline.models.moves import (
+    FAULTS,
+    Continue,
+    Disturb,
+    Gate,
+    GateKind,
+    Landmark,
+    Reply,
+    Resume,
+    Thaw,
+    View,
+    needs,
+)
+from thawline.models.reference import Question, Task
+from thawline.strategies.moves import Menu, moves
+
+A, B = (Question(Task(0, name), 0, f"{name}?") for name in "ab")
+AT_REST = View(
+    upcoming=tuple(Gate(kind, kind, contested=False) for kind in get_args(GateKind)),
+    next_call=3,
+    busy_workers=(),
+    thawable=(),
+    sendable_input=None,
+    open_questions=(A,),
+    owes_bare_answer=False,
+    unfinished=True,
+    resumes=(2,),
+    landmarks=(Landmark("before a", (A,)),),
+    cut_workers=(),
+    waits_on_row=False,
+)
+BUSY = replace(AT_REST, busy_workers=("A",), thawable=(2,))
+
+
+def options(view, *faults, last=None, use_async=True):
+    return Menu(frozenset(faults), lambda _: ("yes", "no"), use_async).options(view, last)
+
+
+@pytest.mark.parametrize(
+    ("fault", "rules"),
+    [
+        ("overlap", {"freeze"}),
+        ("retry", {"resend", "continue"}),
+        ("crash", {"crash"}),
+        ("saver-error", {"fail-before", "fail-after"}),
+        ("lease-expiry", {"freeze"}),
+        ("clock-skew", {"skew"}),
+        ("partition", {"partition"}),
+        ("effect-error", {"fail"}),
+        ("cancel", {"cancel"}),
+        ("edit", {"rewind", "update", "delete"}),
+    ],
+)
+def test_each_fault_opens_its_own_rules(fault, rules):
+    assert set(options(AT_REST)) == {"resume"}
+    assert set(options(AT_REST, fault)) == {"resume"} | rules
+
+
+def test_a_second_call_needs_overlap_and_prefers_the_idle_worker():
+    assert set(options(BUSY)) == {"thaw"}
+    assert options(BUSY, "overlap")["continue"] == [Continue(3, "B"), Continue(3, "A")]
+
+
+def test_parallel_questions_are_answered_together_or_singly_and_only_singly_without_an_id():
+    resumes = options(replace(AT_REST, open_questions=(A, B)))["resume"]
+    assert {(len(move.replies), move.by_id) for move in resumes} == {
+        (2, True),
+        (1, True),
+        (1, False),
+    }
+
+
+def test_switching_from_bare_answers_to_ids_is_a_retry():
+    view = replace(AT_REST, owes_bare_answer=True)
+    by_id = Resume(3, "A", (Reply("a", "a?", "yes"),))
+    assert needs(by_id, view) == {"retry"}
+    assert needs(replace(by_id, by_id=False), view) == frozenset()
+
+
+def test_a_sync_call_cannot_be_cancelled():
+    assert "cancel" not in options(AT_REST, "cancel", use_async=False)
+
+
+def test_a_freeze_is_not_undone_at_once():
+    assert "thaw" not in options(BUSY, "overlap", last=Disturb("freeze", "node"))
+    assert options(BUSY, "overlap")["thaw"] == [Thaw(2)]
+
+
+def test_no_call_starts_on_a_cut_worker_or_while_one_waits_on_a_row():
+    cut = options(replace(BUSY, cut_workers=("B",)), *FAULTS)
+    assert {move.worker for move in cut["resume"]} == {"A"}
+    assert "resume" not in options(replace(BUSY, waits_on_row=True), *FAULTS)
+
+
+@given(st.data(), st.frozensets(st.sampled_from(FAULTS)), st.sampled_from([AT_REST, BUSY]))
+def test_a_drawn_move_needs_only_the_allowed_faults(data, faults, view):
+    for offered in options(view, *faults).values():
+        assert needs(data.draw(moves(offered)), view) <= faults
