@@ -17,6 +17,7 @@ from thawline.models.graph.program import (
     Parallel,
     Program,
     Work,
+    contents_of,
 )
 from thawline.models.graph.spec import Channel
 
@@ -70,7 +71,7 @@ def _stretch(draw: st.DrawFn, size: int, concurrent: bool) -> Blocks:
     if kind == "node" or size <= 1:
         return (draw(_node(size, concurrent)),)
     block = _compound(draw, kind, size, concurrent)
-    return (block,) if draw(_nearly_always) else _contents(block)
+    return (block,) if draw(_nearly_always) else contents_of(block)
 
 
 def _compound(draw: st.DrawFn, kind: str, size: int, concurrent: bool) -> _Compound:
@@ -86,18 +87,6 @@ def _compound(draw: st.DrawFn, kind: str, size: int, concurrent: bool) -> _Compo
         return Loop(draw(_blocks(size // 2, concurrent)), laps=draw(_counts))
     branch = _blocks(size // 2, concurrent)
     return Choice(even=draw(branch), odd=draw(st.one_of(st.just(()), branch)))
-
-
-def _contents(block: _Compound) -> Blocks:
-    match block:
-        case Parallel():
-            return tuple(chain.from_iterable(block.branches))
-        case Choice():
-            return block.even + block.odd
-        case Map():
-            return (block.worker,)
-        case _:
-            return block.body
 
 
 @cache

@@ -36,6 +36,8 @@ def as_json(end: Finished) -> Json:
         "versions": versions(),
         "findings": [_finding(found) for found in end.findings],
     }
+    if end.distinct_programs:
+        document["distinct_programs"] = end.distinct_programs
     if end.replays:
         document["replays"] = [
             {"case": str(one.path), "result": one.result, "match": one.match} for one in end.replays

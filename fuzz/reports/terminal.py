@@ -125,6 +125,8 @@ class Terminal:
                 f"{_count(len(anomalies), 'finding')}{names} in {_count(end.runs, 'run')},"
                 f" {end.distinct_schedules} distinct schedules"
             )
+        if end.distinct_programs:
+            summary += f" of {_count(end.distinct_programs, 'distinct program')}"
         reason = f"; {end.reason}" if end.reason else ""
         self.say(
             f"{end.verdict.upper()}: {summary}, {end.seconds:.1f} s{reason}", _COLOURS[end.verdict]

@@ -41,11 +41,14 @@ _RUNS_PER_BATCH = 12
 _BATCH_GROWTH_MAX = 5
 _RUNS_PER_SWEEP = 80
 _IDLE_BATCHES_MAX = 4
-# Hypothesis does the coarse shrinking, and the program's. Past this much work, polishing is
-# quicker. A step that the cache answers costs about a fortieth of a run.
+# Hypothesis does the coarse shrinking. Past this much work, polishing is quicker. A step that the
+# cache answers costs about a fortieth of a run.
 _SHRINK_RUNS_MAX = 25
-_PROGRAM_SHRINK_RUNS_MAX = 150
 _STEPS_PER_RUN = 40
+# A drawn program gets a few runs only, and a batch is long, since it starts with the smallest.
+_STEPS_PER_PROGRAM = 3
+_RUNS_PER_PROGRAM_BATCH = 400
+_PROGRAMS_PER_BATCH = 150
 _GRACE_SECONDS = 3.0
 
 
@@ -136,11 +139,11 @@ class Campaign:
         for batch in itertools.count():
             runs_before = self._search_runs
             self._explorer.forget_if_large()
-            self._allow(_RUNS_PER_BATCH * min(batch + 1, _BATCH_GROWTH_MAX))
+            share = _RUNS_PER_BATCH * min(batch + 1, _BATCH_GROWTH_MAX)
+            self._allow(_RUNS_PER_PROGRAM_BATCH if self._is_generated else share)
             # The same seed again, with the finding muted, goes on from where it failed.
             while self._run_batch(drawn, hash((self._budget.seed, batch))):
-                if not self._is_generated:  # Only Hypothesis can shrink a program.
-                    self._polish_the_rest()
+                self._polish_the_rest()
                 if self._has_enough():
                     return ""
             self._polish_the_rest()
@@ -168,17 +171,21 @@ class Campaign:
     def _run_batch(self, drawn: st.SearchStrategy[Setup], seed: int) -> bool:
         self._shrink_runs = 0
         with contextlib.suppress(_BatchOver):
-            run_batch(self._explorer, drawn, self._visit, seed, _EXAMPLES_PER_BATCH)
+            if self._is_generated:
+                limits = _PROGRAMS_PER_BATCH, _STEPS_PER_PROGRAM
+                run_batch(self._explorer, drawn, self._visit, seed, *limits)
+            else:
+                run_batch(self._explorer, drawn, self._visit, seed, _EXAMPLES_PER_BATCH)
         if self._shrinking is None:
             return False
         self._shrink_and_report(self._shrinking)
         return True
 
     def _visit(self, schedule: Schedule) -> tuple[Verdict, Signature | None]:
-        shrink_runs_max = _PROGRAM_SHRINK_RUNS_MAX if self._is_generated else _SHRINK_RUNS_MAX
         if self._shrinking:
             self._shrink_runs += 1 / _STEPS_PER_RUN
-            if self._shrink_runs >= shrink_runs_max:
+            # Hypothesis loses the moves whenever it changes the program. Polishing keeps them.
+            if self._is_generated or self._shrink_runs >= _SHRINK_RUNS_MAX:
                 raise _BatchOver
         elif self._share_is_spent() and not self._explorer.is_cached(schedule):
             raise _BatchOver
@@ -277,4 +284,5 @@ class Campaign:
             findings=tuple(self._found),
             coverage=self._coverage,
             unknowns=dict(explorer.unknowns),
+            distinct_programs=len(explorer.programs),
         )

@@ -76,6 +76,8 @@ class Finished:
     coverage: Coverage | None = None
     unknowns: Mapping[str, int] = field(default_factory=dict)
     """In how many runs some check could not judge, by reason."""
+    distinct_programs: int = 0
+    """Of the app `generated`, those that shrinking tried included."""
 
 
 SearchEvent: TypeAlias = SearchStarted | Advanced | Found | Replayed | Notice | Finished

@@ -5,13 +5,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 
+from thawline.fuzz.apps.signatures import without_names
 from thawline.fuzz.driver.engine import Engine, Played
 from thawline.fuzz.driver.lab import Lab
 from thawline.fuzz.search.plan import Known, Plan, built_in
 from thawline.models.anomalies import CONTRACTS, Finding, Signature
-from thawline.models.history import CallEnded, EffectRan, Saved
+from thawline.models.history import CallEnded, Disturbed, EffectRan, Saved, Saving, TaskStarted
 from thawline.models.judge import judge
-from thawline.models.moves import Fault, Gate, Move, Schedule, Setup, View
+from thawline.models.moves import Delete, Fault, Gate, Move, Schedule, Setup, View
+from thawline.models.values import canonical
 from thawline.strategies.moves import Menu, Options
 
 _NODES_MAX = 60_000
@@ -30,6 +32,8 @@ class Verdict:
     outcome: int
     """Equal for runs whose calls ended alike, with the same effects and saves."""
     view: View | None
+    futile: frozenset[int] = frozenset()
+    """The calls that ran no task and saved nothing, as when a guard refuses them."""
 
 
 @dataclass
@@ -45,6 +49,7 @@ class Explorer:
         self.plan = plan
         self.runs = 0
         self.fingerprints: set[bytes] = set()
+        self.programs: set[int] = set()
         self.unknowns: Counter[str] = Counter()
         self.on_run: Callable[[Played, Verdict], None] = lambda played, verdict: None
         self.lab = lab
@@ -88,7 +93,11 @@ class Explorer:
         self.runs += 1
         self.fingerprints.add(played.fingerprint)
         self.unknowns.update(judgement.unknowns)
-        return played, [f for f in judgement.findings if f.anomaly in CONTRACTS[plan.contract]]
+        findings = [f for f in judgement.findings if f.anomaly in CONTRACTS[plan.contract]]
+        if schedule.setup.program is None:
+            return played, findings
+        self.programs.add(hash(canonical(schedule.setup.program)))
+        return played, without_names(findings)
 
     def forget_if_large(self) -> None:
         if self._nodes > _NODES_MAX:
@@ -99,7 +108,9 @@ class Explorer:
         """A run also settles each schedule that merely spells out part of its ending."""
         signatures = tuple(finding.signature for finding in findings)
         schedule = Schedule(setup, played.moves)
-        first = Verdict(schedule, played.ending, signatures, played.needed, _outcome(played), None)
+        futile = _futile_calls(played)
+        outcome = _outcome(played, futile)
+        first = Verdict(schedule, played.ending, signatures, played.needed, outcome, None, futile)
         for spelt, view in reversed(list(enumerate(played.views))):
             upcoming = tuple(self._gates.setdefault(gate, gate) for gate in view.upcoming)
             first = replace(
@@ -122,13 +133,24 @@ class Explorer:
         return node
 
 
-def _outcome(played: Played) -> int:
+def _futile_calls(played: Played) -> frozenset[int]:
+    events = played.history.events
+    acted = {e.call for e in events if isinstance(e, TaskStarted | Saving | Disturbed)}
+    acted |= {move.call for move in played.moves if isinstance(move, Delete)}
+    return frozenset(e.call for e in events if isinstance(e, CallEnded)) - acted
+
+
+def _outcome(played: Played, futile: frozenset[int]) -> int:
+    """Futile calls are left out, or each further refusal would look like a discovery."""
     marks: list[object] = []
     for event in played.history.events:
+        if not isinstance(event, CallEnded | EffectRan | Saved) or event.call in futile:
+            continue
+        call = event.call - sum(other < event.call for other in futile)
         if isinstance(event, CallEnded):
-            marks.append((event.call, event.status, len(event.pending)))
+            marks.append((call, event.status, len(event.pending)))
         elif isinstance(event, EffectRan):
-            marks.append((event.call, event.effect.name))
-        elif isinstance(event, Saved):
-            marks.append((event.call, "saved"))
+            marks.append((call, event.effect.name))
+        else:
+            marks.append((call, "saved"))
     return hash(tuple(mark for mark, _ in groupby(marks)))

@@ -102,13 +102,18 @@ class ThreadMachine(RuleBasedStateMachine):
 
 
 def run_batch(
-    explorer: Explorer, setups: st.SearchStrategy[Setup], visit: Visit, seed: int, examples: int
+    explorer: Explorer,
+    setups: st.SearchStrategy[Setup],
+    visit: Visit,
+    seed: int,
+    examples: int,
+    steps: int = _STEPS_MAX,
 ) -> None:
     """Generate, and on a failure shrink. `visit` sees every schedule, so nothing is returned."""
     # Spelt out in full: under CI, Hypothesis's default profile would ignore the seed.
     settings = hypothesis.settings(
         max_examples=examples,
-        stateful_step_count=_STEPS_MAX,
+        stateful_step_count=steps,
         phases=(Phase.generate, Phase.shrink),
         derandomize=False,
         database=None,

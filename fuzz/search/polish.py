@@ -5,7 +5,10 @@ from dataclasses import replace
 from itertools import islice
 
 from thawline.fuzz.search.explorer import Explorer, Verdict
+from thawline.fuzz.search.program_shrinker import ProgramShrinker
 from thawline.models.anomalies import Signature
+from thawline.models.graph.program_json import from_json
+from thawline.models.graph.shrinking import weight
 from thawline.models.moves import (
     DURABILITIES,
     Continue,
@@ -27,7 +30,7 @@ def size(verdict: Verdict) -> tuple[int, ...]:
     setup, moves = verdict.schedule.setup, verdict.schedule.moves
     calls = [move for move in (*moves, *verdict.ending) if isinstance(move, Start)]
     return (
-        len(repr(setup.program)),
+        0 if setup.program is None else weight(from_json(setup.program)),
         len(verdict.needed),
         len(moves),
         len(calls),
@@ -56,12 +59,26 @@ class Polisher:
         self._setups = setups
 
     def polish(self) -> None:
+        self._shrink_program()
         while self._improve(self._with_plainer_setup(), self._with_fewer_moves()):
             pass
         self._improve(islice(self._plain_shapes(), _PLAIN_SHAPES_MAX), exhaust=True)
         while self._improve(self._with_fewer_moves(), self._with_plainer_setup()):
             pass
         self._prefer_first_options()
+        self._shrink_program()
+
+    def _shrink_program(self) -> None:
+        shrinker = ProgramShrinker(self._explorer)
+        while self.best.schedule.setup.program is not None:
+            before = self.best
+            # Each move that goes first is one less to carry over to every smaller program.
+            while self._improve(self._with_fewer_moves()):
+                pass
+            while self._improve(shrinker.candidates(self.best.schedule)):
+                pass
+            if self.best is before:
+                return
 
     def _improve(self, *sources: Iterator[Schedule], exhaust: bool = False) -> bool:
         before = self.best

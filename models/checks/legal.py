@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from thawline.models.checks.facts import Call, Facts
-from thawline.models.history import Loaded
+from thawline.models.history import Disturbed, Loaded, TaskStarted
 from thawline.models.reference import (
     Answers,
     Input,
@@ -42,6 +42,7 @@ class LegalOutcomes:
     def __init__(self, facts: Facts, reference: Reference) -> None:
         self._facts = facts
         self._reference = reference
+        self._served: dict[tuple[int, ...], Legal] = {}
 
     @cached_property
     def unknowable(self) -> str | None:
@@ -54,6 +55,12 @@ class LegalOutcomes:
                 return "a call ran from inside a subgraph"
             if edit.started.kind == "delete" and not facts.alone(edit):
                 return "the thread was deleted in mid-run"
+        for index, fault in facts.each(Disturbed):
+            if fault.how == "fail" and facts.calls[fault.call].ok:
+                starts = [(at, e.task) for at, e in facts.each(TaskStarted) if e.call == fault.call]
+                begun = {task for at, task in starts if at < index}
+                if not any(task in begun for at, task in starts if at > index):
+                    return "the app caught an injected error and took another way"
         at_rest = {
             facts.last_checkpoints.get(number) for number, call in facts.calls.items() if call.ok
         }
@@ -70,6 +77,10 @@ class LegalOutcomes:
     def before(self, index: int) -> Iterator[Legal]:
         """Every state at rest that the calls started before this event could lead to."""
         calls = [c for c in self._facts.calls.values() if c.accepted and c.start < index]
+        served = self._as_served(calls)
+        yield from reversed(served)
+        if len(served) == len(calls) and all(c.ok and self._facts.alone(c) for c in calls):
+            return  # One caller who waits for each reply leaves no other order.
         inputs = {c.started.turn: c.started.input for c in calls if c.started.kind == "invoke"}
         given = [answer for call in calls for answer in call.started.answers]
         proceeds_max = sum(call.started.kind != "invoke" or not call.ok for call in calls)
@@ -95,6 +106,28 @@ class LegalOutcomes:
                 steps.append(Proceed())
             steps += [Input(*item) for item in inputs.items() if item[0] not in turns]
             stack += [(*script, step) for step in reversed(steps)]
+
+    def _as_served(self, calls: list[Call]) -> list[Legal]:
+        """The state after each call that applies, taken whole and in the order of their loads.
+
+        Answers given together are not the same as given singly: each call also passes the
+        breakpoints at which parallel subgraphs wait.
+        """
+        loads = {event.call: index for index, event in self._facts.each(Loaded)}
+        served: list[Legal] = []
+        numbers: tuple[int, ...] = ()
+        for call in sorted(calls, key=lambda call: loads.get(call.number, call.start)):
+            last = served[-1] if served else None
+            if (step := _step_of(call, last)) is None:
+                continue
+            numbers += (call.number,)
+            if numbers not in self._served:
+                script = (*last.script, step) if last else (step,)
+                turns, decisions, _ = _summarise(script)
+                outcome = self._reference.outcome(script)
+                self._served[numbers] = Legal(script, outcome, turns, decisions)
+            served.append(self._served[numbers])
+        return served
 
     def settled_by(self, index: int, since: int | None = None) -> Iterator[Legal]:
         """Those that also keep what was settled: whatever a lone, successful call did.
@@ -125,6 +158,25 @@ class LegalOutcomes:
 
     def _settles(self, call: Call, limit: int, index: int) -> bool:
         return call.ok and self._facts.alone(call) and (call.end < limit or call.end == index)
+
+
+def _step_of(call: Call, last: Legal | None) -> Step | None:
+    """What the call asks for, if that applies after `last`."""
+    started = call.started
+    if started.kind == "invoke":
+        return None if last and started.turn in last.turns else Input(started.turn, started.input)
+    if last is None or call.is_edit or last.outcome.finished or last.outcome.error:
+        return None
+    if started.kind == "continue":
+        return None if last.outcome.pending else Proceed()
+    given = tuple(
+        (question, answer)
+        for asked, answer in started.answers
+        for question in last.outcome.pending
+        if (question.task, question.position) == (asked.task, asked.position)
+        and matches(question.payload, asked.payload)
+    )
+    return Answers(given) if given and len(given) == len(started.answers) else None
 
 
 def _summarise(script: Script) -> tuple[tuple[int, ...], frozenset[_Decision], tuple[int, ...]]:

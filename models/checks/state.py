@@ -2,17 +2,18 @@
 
 from collections.abc import Iterable, Iterator
 
-from thawline.models.anomalies import Finding, Result, Unknown
+from thawline.models.anomalies import INVARIANT_BROKEN, Finding, Result, Unknown
 from thawline.models.checks.facts import Call, Facts, node_of, shown
 from thawline.models.checks.legal import Legal, LegalOutcomes
-from thawline.models.history import CallEnded, Read
+from thawline.models.history import UNSEEN, CallEnded, Read, Violated
 from thawline.models.reference import Outcome, Question
-from thawline.models.values import Json, matches
+from thawline.models.values import Json, canonical, matches
 
 
 def fits_call(outcome: Outcome, ended: CallEnded) -> bool:
     return (
         outcome.error is None
+        and ended.value != UNSEEN
         and matches(outcome.returned, ended.value)
         and _same_questions(outcome.pending, ended.pending)
     )
@@ -66,15 +67,18 @@ def _check_result(
 ) -> Finding | None:
     # A resume that finds no thread has nothing to return.
     found_nothing = facts.last_checkpoints.get(call.number, "") is None
-    if not call.ok or call.started.kind == "delete" or found_nothing:
+    if not call.ok or call.started.kind == "delete" or found_nothing or ended.value == UNSEEN:
         return None
     if any(fits_call(one.outcome, ended) for one in legal.settled_by(call.end, call.start)):
         return None
     nearest = _furthest(legal.settled_by(call.end, call.start))
+    how = _circumstances(facts, call.end)
+    if nearest and not how:
+        how = _difference(nearest.returned, nearest.pending, ended.value, ended.pending)
     return Finding(
         "state-mismatch",
         call.started.kind,
-        f"a wrong result{_circumstances(facts, call.end)}",
+        f"a wrong result{how}",
         expected=_state(nearest.returned, nearest.pending) if nearest else "no such result",
         observed=f"{call} returned {_state(ended.value, ended.pending)}",
     )
@@ -103,14 +107,28 @@ def _check_read(
     if any(fits_read(one.outcome, read) for one in legal.settled_by(index)):
         return None
     nearest = _furthest(legal.settled_by(index))
+    how = _circumstances(facts, index)
+    if nearest and not how:
+        how = _difference(nearest.values, nearest.pending, read.values, read.pending)
     return Finding(
         "state-mismatch",
         "get_state",
-        f"a wrong read{_circumstances(facts, index)}",
+        f"a wrong read{how}",
         expected=_state(nearest.values, nearest.pending) if nearest else "no such state",
         observed=f"the thread reads {_state(read.values, read.pending)}"
         + (", finished" if read.finished else ""),
     )
+
+
+def check_invariants_hold(facts: Facts, legal: LegalOutcomes) -> Iterator[Result]:
+    for _, violated in facts.each(Violated):
+        yield Finding(
+            "state-mismatch",
+            violated.invariant,
+            INVARIANT_BROKEN,
+            expected=f"{violated.invariant} holds of the ledger and the final state",
+            observed=violated.how,
+        )
 
 
 def _furthest(outcomes: Iterable[Legal]) -> Outcome | None:
@@ -125,6 +143,32 @@ def _circumstances(facts: Facts, index: int) -> str:
     if facts.raced_before(index):
         return " after racing calls"
     return "" if all(call.ok for call in earlier) else " after a call broke off"
+
+
+def _difference(
+    pattern: Json, due: tuple[Question, ...], values: Json, pending: tuple[Question, ...]
+) -> str:
+    """With no fault to blame, what is wrong is all that tells one bug from another."""
+    if any(not any(matches(one.payload, got.payload) for one in due) for got in pending):
+        return ": it lists a question that is not pending"
+    if not _same_questions(due, pending):
+        return (
+            ": it leaves out a question" if len(pending) < len(due) else ": it repeats a question"
+        )
+    if isinstance(pattern, dict) and isinstance(values, dict):
+        for key in sorted({*pattern, *values}):
+            if not matches(pattern.get(key), values.get(key)):
+                return f": `{key}` {_how_it_differs(pattern.get(key), values.get(key))}"
+    return ""
+
+
+def _how_it_differs(pattern: Json, value: Json) -> str:
+    if not (isinstance(pattern, list) and isinstance(value, list)):
+        return "differs"
+    if len(pattern) != len(value):
+        return "is too long" if len(value) > len(pattern) else "is too short"
+    same_items = sorted(map(canonical, pattern)) == sorted(map(canonical, value))
+    return "is out of order" if same_items else "differs"
 
 
 def _state(values: Json, pending: tuple[Question, ...]) -> str:

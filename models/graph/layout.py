@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import zlib
 from collections import Counter
 from collections.abc import Mapping
@@ -38,6 +39,8 @@ from thawline.models.values import Json, canonical
 
 EFFECT = "record"
 """One name for all effects, so that a finding keeps its signature while its program shrinks."""
+
+NUMBERED_NAME = re.compile(r"(?:node|task|subgraph|parallel|choice|loop|map)\d+")
 
 _KEYS = {
     Channel.LAST_VALUE: "last",

@@ -7,11 +7,14 @@ same task. A correct LangGraph therefore runs each of their effects exactly once
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from enum import StrEnum
-from typing import TypeAlias, assert_never
+from itertools import chain
+from typing import TypeAlias, TypeVar, assert_never
 
 from thawline.models.graph.spec import Channel
+
+T = TypeVar("T")
 
 
 class Moment(StrEnum):
@@ -90,6 +93,28 @@ class Program:
     turns: int = 1
     input: Channel = Channel.REDUCER
     """Where a `StateGraph` takes its input."""
+
+
+def parts_of(value: object, kind: type[T]) -> Iterator[T]:
+    """Every `kind` in a program, or in a part of one, in reading order."""
+    if isinstance(value, kind):
+        yield value
+    if is_dataclass(value) or isinstance(value, tuple):
+        for part in value if isinstance(value, tuple) else vars(value).values():
+            yield from parts_of(part, kind)
+
+
+def contents_of(block: Parallel | Choice | Loop | Nested | Map) -> Blocks:
+    """What is left when the block is unwrapped."""
+    match block:
+        case Parallel():
+            return tuple(chain.from_iterable(block.branches))
+        case Choice():
+            return block.even + block.odd
+        case Map():
+            return (block.worker,)
+        case _:
+            return block.body
 
 
 def nodes_in(blocks: Blocks, concurrent: bool = False) -> Iterator[tuple[Node, bool]]:

@@ -1,0 +1,129 @@
+"""LangGraph's bugs that generated programs meet. Each has a script in docs/known-issues/."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib.metadata import version
+
+from packaging.specifiers import SpecifierSet
+
+from thawline.models.anomalies import Signature
+from thawline.models.graph.program import (
+    Map,
+    Moment,
+    Nested,
+    Node,
+    Parallel,
+    Program,
+    Work,
+    nodes_in,
+    parts_of,
+)
+from thawline.models.graph.spec import Channel
+
+
+@dataclass(frozen=True)
+class Situation:
+    program: Program
+    durability: str
+    abandons_a_turn: bool
+
+
+@dataclass(frozen=True)
+class KnownIssue:
+    name: str
+    versions: str
+    """A specifier for the releases of langgraph that have it."""
+    in_reach: Callable[[Situation], bool]
+    symptom: str
+    """A pattern for the signatures that it gives, with their parts joined by ": "."""
+
+
+def in_reach(situation: Situation) -> list[KnownIssue]:
+    installed = version("langgraph")
+    return [
+        issue
+        for issue in KNOWN_ISSUES
+        if SpecifierSet(issue.versions).contains(installed, prereleases=True)
+        and issue.in_reach(situation)
+    ]
+
+
+def explain(signature: Signature, situation: Situation) -> KnownIssue | None:
+    """The first issue that both fits the finding and could have happened in this run."""
+    text = ": ".join(signature)
+    return next((issue for issue in in_reach(situation) if re.search(issue.symptom, text)), None)
+
+
+def _asks(part: object) -> bool:
+    return any(work.questions for work in parts_of(part, Work))
+
+
+def _pauses(part: object) -> bool:
+    return any(node.pause for node in parts_of(part, Node))
+
+
+def _retried_late(run: Situation) -> list[Work]:
+    return [work for work in parts_of(run.program, Work) if work.fails is Moment.AFTER]
+
+
+def _tasks_ask_at_once(run: Situation) -> bool:
+    rounds = (tasks for work in parts_of(run.program, Work) for tasks in work.tasks)
+    return any(sum(map(_asks, tasks)) > 1 for tasks in rounds)
+
+
+def _saves_a_topic_late(run: Situation) -> bool:
+    channels = {run.program.input, *(node.writes for node in parts_of(run.program, Node))}
+    return Channel.TOPIC in channels and run.durability != "sync"
+
+
+def _subgraph_asks_and_pauses(run: Situation) -> bool:
+    return any(_asks(nested) and _pauses(nested) for nested in parts_of(run.program, Nested))
+
+
+def _subgraph_waits_beside_a_task(run: Situation) -> bool:
+    return any(
+        (_asks(nested) or _pauses(nested))
+        and (
+            any(work.tasks for work in parts_of(nested, Work))
+            or any(isinstance(part, Parallel | Map) for part in parts_of(nested, object))
+        )
+        for nested in parts_of(run.program, Nested)
+    )
+
+
+def _writes_a_delta_at_once(run: Situation) -> bool:
+    main = run.program.main
+    nodes = () if isinstance(main, Work) else nodes_in(main)
+    return any(concurrent and node.writes is Channel.DELTA for node, concurrent in nodes)
+
+
+_ASKS_AGAIN = "lists a question that is not pending"
+
+KNOWN_ISSUES = (
+    KnownIssue("parallel_tasks_hide_question", "", _tasks_ask_at_once, "leaves out a question"),
+    KnownIssue(
+        "subgraph_keeps_answered_question", "", _subgraph_asks_and_pauses, f"read: it {_ASKS_AGAIN}"
+    ),
+    KnownIssue(
+        "retry_repeats_tasks",
+        "",
+        lambda run: any(work.tasks for work in _retried_late(run)),
+        _ASKS_AGAIN,
+    ),
+    KnownIssue("topic_repeats_writes", "", _saves_a_topic_late, "`topic` is too long"),
+    KnownIssue(
+        "join_remembers_abandoned_run",
+        "",
+        lambda run: run.abandons_a_turn and any(parts_of(run.program, Parallel)),
+        "XXX",
+    ),
+    KnownIssue(
+        "retry_forgets_answer",
+        "<1.3",
+        lambda run: any(work.questions for work in _retried_late(run)),
+        _ASKS_AGAIN,
+    ),
+    KnownIssue("subgraph_repeats_tasks", "<1.3", _subgraph_waits_beside_a_task, _ASKS_AGAIN),
+    KnownIssue("delta_reorders_writes", "<1.3", _writes_a_delta_at_once, "`delta` is out of order"),
+)
