@@ -11,6 +11,8 @@ from thawline.fuzz.worker.protocol import Earlier, Order, Shown, Snapshot
 from thawline.fuzz.worker.rig import Rig
 from thawline.fuzz.worker.saver_gates import describe
 
+_NOT_RESULTS = ("__interrupt__", "__resume__", "__error__")
+
 
 def read(rig: Rig, config: RunnableConfig, order: Order) -> Any:
     reading = _read(rig, config, order)
@@ -42,10 +44,11 @@ async def _read(rig: Rig, config: RunnableConfig, order: Order) -> Snapshot:
     return Snapshot(
         checkpoint=state.config["configurable"].get("checkpoint_id"),
         values=plain(state.values),
-        shown=_unanswered(state),
+        shown=await _unanswered(rig, state),
         next=tuple(state.next),
         finished=not state.tasks,
         past=tuple(past),
+        violations=() if order.ledger is None else rig.violations(order.ledger, state.values),
         stored=tuple(
             describe(item.parent_config or item.config, item.checkpoint, item.metadata)
             for item in stored
@@ -53,14 +56,15 @@ async def _read(rig: Rig, config: RunnableConfig, order: Order) -> Snapshot:
     )
 
 
-def _unanswered(state: Any) -> tuple[Shown, ...]:
+async def _unanswered(rig: Rig, state: Any) -> tuple[Shown, ...]:
     # A task that has finished since it asked still lists its question.
-    return tuple(
-        show(question)
-        for task in state.tasks
-        if task.result is None or task.name in state.next
-        for question in task.interrupts
-    )
+    askers = [task for task in state.tasks if task.interrupts]
+    done = {task.id for task in askers if task.result is not None and task.name not in state.next}
+    if any(task.id in done and not task.result for task in askers):
+        # On 1.2.11 a task that asks a second time looks like one that returned nothing.
+        saved = await _ask(rig, rig.saver, "get_tuple", state.config)
+        done &= {id for id, channel, _ in saved.pending_writes if channel not in _NOT_RESULTS}
+    return tuple(show(one) for task in askers if task.id not in done for one in task.interrupts)
 
 
 async def _past(rig: Rig, config: Any) -> list[Earlier]:
