@@ -9,5 +9,9 @@ class EngineError(Exception):
     """thawline itself failed. That is never a finding, and never a pass."""
 
 
+class ZygoteLost(EngineError):
+    """The process from which workers are forked has gone."""
+
+
 class Inconclusive(Exception):
     """The target cannot be judged, as when two undisturbed runs of it differ."""

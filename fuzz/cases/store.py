@@ -36,9 +36,13 @@ def path_for(corpus: Path, case: Case) -> Path:
     return corpus / f"{app}-{case.finding.anomaly}-{digest}.json"
 
 
+def hide_from_git(corpus: Path) -> None:
+    if corpus == DEFAULT_CORPUS and not (corpus / ".gitignore").exists():
+        write_whole(corpus / ".gitignore", "*\n")
+
+
 def write_case(path: Path, case: Case) -> None:
-    if path.parent == DEFAULT_CORPUS and not (path.parent / ".gitignore").exists():
-        write_whole(path.parent / ".gitignore", "*\n")
+    hide_from_git(path.parent)
     write_whole(path, _lay_out(_as_json(case), "") + "\n")
 
 

@@ -11,6 +11,8 @@ from thawline.fuzz.cli import options
 from thawline.fuzz.cli.running import run_command
 from thawline.fuzz.cli.target_options import target_options, with_options
 from thawline.fuzz.files import check_writable
+from thawline.fuzz.nightly.baseline import Baseline
+from thawline.fuzz.nightly.night import Night
 from thawline.fuzz.reports.terminal import Terminal
 from thawline.fuzz.search import campaign
 from thawline.fuzz.search.plan import Plan
@@ -52,8 +54,9 @@ from thawline.models.moves import DURABILITIES, FAULTS, Durability, Fault
     type=options.PATH,
     metavar="DIR",
     default=DEFAULT_CORPUS,
-    help="Where cases are written. Default: .thawline",
+    help="Where cases are written, and replayed from. Default: .thawline",
 )
+@options.baseline
 @options.json_report
 def fuzz(
     app: str,
@@ -67,6 +70,7 @@ def fuzz(
     seed: int | None,
     max_findings: int | None,
     corpus: Path,
+    baseline: Baseline | None,
     json_path: Path | None,
     **about_target: Any,
 ) -> int:
@@ -83,6 +87,14 @@ def fuzz(
         durabilities=durability or (DURABILITIES[:1] if is_users(app) else DURABILITIES),
         corpus=corpus,
     )
+    night = Night(plan, budget, baseline or {}, repeatable=seed is not None and runs is not None)
+    terminal = Terminal()
+    for notice in night.notices:
+        terminal(notice)
     return run_command(
-        lambda lab, emit: campaign.fuzz(lab, plan, budget, emit), Terminal(), dsn, json_path
+        lambda lab, emit: campaign.fuzz(lab, plan, night.budget, emit),
+        terminal,
+        dsn,
+        json_path,
+        also=[night],
     )

@@ -6,6 +6,7 @@ import traceback
 
 import click
 
+from thawline.fuzz.cli.baseline import baseline
 from thawline.fuzz.cli.demo import demo
 from thawline.fuzz.cli.fuzz import fuzz
 from thawline.fuzz.cli.replay import replay, show
@@ -25,6 +26,9 @@ def thawline() -> None:
 
     Exit codes: 0 pass, 1 a finding, 2 wrong usage, 3 inconclusive.
     """
+
+
+thawline.add_command(baseline)
 
 
 def main() -> None:

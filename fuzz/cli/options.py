@@ -9,6 +9,7 @@ import click
 
 from thawline.fuzz.errors import UsageError
 from thawline.fuzz.guarded.registry import GUARDS
+from thawline.fuzz.nightly.baseline import read_baseline
 from thawline.fuzz.targets.target import SAVERS, check_name
 from thawline.models.anomalies import CONTRACTS
 from thawline.models.moves import DURABILITIES, FAULTS, Durability, Fault
@@ -68,6 +69,13 @@ dsn = click.option(
 )
 json_report = click.option(
     "--json", "json_path", type=PATH, metavar="FILE", help="Write a report for programs."
+)
+baseline = click.option(
+    "--baseline",
+    type=PATH,
+    metavar="FILE",
+    callback=parsed(read_baseline),
+    help="An earlier --json report. Its findings are known, and do not fail the run.",
 )
 surroundings = together(
     click.option("--guard", metavar="NAME|FUNC", help=f"One of {', '.join(GUARDS)}."),

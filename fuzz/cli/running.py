@@ -1,16 +1,20 @@
 """Connects a command's work to the lab and to the readers of its events."""
 
 import os
-from collections.abc import Callable
+import signal
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from hypothesis.configuration import set_hypothesis_home_dir
 
 from thawline.fuzz.driver.lab import Lab, Stopped, in_lab
-from thawline.fuzz.errors import EngineError
+from thawline.fuzz.errors import EngineError, UsageError
 from thawline.fuzz.files import check_writable
 from thawline.fuzz.reports.corpus import write_found_case
 from thawline.fuzz.reports.json_report import JsonReport
+from thawline.fuzz.reports.progress import Progress
 from thawline.fuzz.reports.terminal import Terminal
 from thawline.fuzz.search.events import EXIT_CODES, Emit, Finished, SearchEvent
 
@@ -20,8 +24,25 @@ def run_command(
     terminal: Terminal,
     dsn: str | None,
     json_path: Path | None,
+    also: Sequence[Emit] = (),
 ) -> int:
-    readers: list[Emit] = [write_found_case, terminal]
+    return report_on(lambda emit: work_in_lab(work, dsn, emit), terminal, json_path, also)
+
+
+def work_in_lab(work: Callable[[Lab, Emit], Finished], dsn: str | None, emit: Emit) -> Finished:
+    # Hypothesis would leave a cache in the user's folder. It does without one that it cannot write.
+    set_hypothesis_home_dir(os.devnull)
+    return in_lab(dsn, lambda lab: work(lab, emit))
+
+
+def report_on(
+    work: Callable[[Emit], Finished],
+    terminal: Terminal,
+    json_path: Path | None,
+    also: Sequence[Emit] = (),
+) -> int:
+    progress = Progress()
+    readers: list[Emit] = [write_found_case, progress, *also, terminal]
     if json_path:
         check_writable(json_path)
         readers.insert(1, JsonReport(json_path))
@@ -30,10 +51,8 @@ def run_command(
         for reader in readers:
             reader(event)
 
-    # Hypothesis would leave a cache in the user's folder. It does without one that it cannot write.
-    set_hypothesis_home_dir(os.devnull)
     try:
-        end = in_lab(dsn, lambda lab: work(lab, emit))
+        end = work(emit)
     except Stopped:
         end = Finished("inconclusive", "interrupted before anything ran")
     except EngineError as error:
@@ -43,5 +62,24 @@ def run_command(
         end = Finished("inconclusive", "thawline itself failed, which says nothing of the target")
     finally:
         terminal.close()
-    emit(end)
+    end = progress.added_to(end)
+    # One report that cannot be written must not cost the others.
+    failures: list[UsageError] = []
+    with _deaf_to_signals():
+        for reader in readers:
+            try:
+                reader(end)
+            except UsageError as error:
+                failures.append(error)
+    if failures:
+        raise failures[0]
     return EXIT_CODES[end.verdict]
+
+
+@contextmanager
+def _deaf_to_signals() -> Iterator[None]:
+    with ExitStack() as restore:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                restore.callback(signal.signal, number, signal.signal(number, signal.SIG_IGN))
+        yield

@@ -5,7 +5,13 @@ import signal
 import threading
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from contextlib import (
+    AbstractAsyncContextManager,
+    AsyncExitStack,
+    ExitStack,
+    asynccontextmanager,
+    contextmanager,
+)
 from typing import Any, TypeVar, cast
 
 import psycopg
@@ -14,7 +20,7 @@ import trio
 from thawline.fuzz.driver.engine import Engine
 from thawline.fuzz.driver.pool import Pool
 from thawline.fuzz.driver.workers import Zygote, open_zygote
-from thawline.fuzz.errors import EngineError
+from thawline.fuzz.errors import EngineError, UsageError, ZygoteLost
 from thawline.fuzz.postgres.database import Database
 from thawline.fuzz.postgres.server import Scratch, pgbouncer, scratch_database
 from thawline.fuzz.targets.target import Target
@@ -22,13 +28,22 @@ from thawline.fuzz.worker.protocol import EPOCH, GRAPH_HOST, Access, Load
 
 Result = TypeVar("Result")
 
+_RECOVERIES_PER_CALL_MAX = 2
+_SERVER_RETURN_SECONDS_MAX = 60
+
 
 class Stopped(KeyboardInterrupt):
     """Time ran out, or a signal came. Hypothesis takes any other kind of error for a failure."""
 
 
+class _PostgresLost(EngineError):
+    pass
+
+
 class Lab:
-    def __init__(self, scratch: Scratch, zygote: Zygote, nursery: trio.Nursery) -> None:
+    def __init__(
+        self, scratch: Scratch, zygote: Zygote, nursery: trio.Nursery, dsn: str | None = None
+    ) -> None:
         self.deadline = math.inf
         """On the clock of `time.monotonic`."""
         self.interrupted = False
@@ -37,10 +52,39 @@ class Lab:
         self._nursery = nursery
         self._token = trio.lowlevel.current_trio_token()
         self._scope = trio.CancelScope()
+        self._dsn = dsn
+        self._replacements = ExitStack()
+        self._recoverable: tuple[Engine, Callable[[], None]] | None = None
+        self._recoveries: list[str] = []
+
+    def serve(self, work: Callable[["Lab"], Result]) -> Result:
+        with self._replacements:
+            return work(self)
 
     def call(self, work: Callable[[], Awaitable[Result]]) -> Result:
-        """Do `work` in trio. Raises `Stopped` at the deadline or on a signal."""
+        """Do `work` in trio. Raises `Stopped` at the deadline or on a signal.
 
+        If Postgres dies under a graph's engine, both start afresh and `work` is done again.
+        """
+        for _ in range(_RECOVERIES_PER_CALL_MAX):
+            try:
+                return self._call(work)
+            except (EngineError, UsageError) as error:
+                if self._recoverable is None:
+                    raise
+                engine, revive = self._recoverable
+                if not (cause := _what_died(engine, error)):
+                    raise
+            revive()
+            self._recoveries.append(cause)
+        return self._call(work)
+
+    def take_recoveries(self) -> list[str]:
+        """What has died uninvited since the last time."""
+        recoveries, self._recoveries = self._recoveries, []
+        return recoveries
+
+    def _call(self, work: Callable[[], Awaitable[Result]]) -> Result:
         async def bounded() -> Result:
             self.check()
             with trio.move_on_after(max(0, self.deadline - time.monotonic())) as self._scope:
@@ -50,7 +94,7 @@ class Lab:
         try:
             return trio.from_thread.run(bounded, trio_token=self._token)
         except psycopg.Error as error:
-            raise EngineError(f"lost Postgres: {' '.join(str(error).split())}") from None
+            raise _PostgresLost(f"lost Postgres: {' '.join(str(error).split())}") from None
 
     def check(self) -> None:
         if self.interrupted or time.monotonic() >= self.deadline:
@@ -78,12 +122,47 @@ class Lab:
         self, target: Target, pooled: bool = False, host: str = GRAPH_HOST
     ) -> Iterator[Engine]:
         """Start the target's workers on an emptied database. One engine at a time."""
+        with ExitStack() as held:
+
+            def start() -> Engine:
+                return held.enter_context(self._hold(self._open_engine(target, pooled, host)))
+
+            def revive() -> None:
+                held.close()
+                self._replace_servers()
+                fresh = start()
+                engine.pool, engine.database = fresh.pool, fresh.database
+
+            engine = start()
+            # Only a graph's runs are known to start from nothing, and so to be safe to repeat.
+            self._recoverable = (engine, revive) if host == GRAPH_HOST else None
+            try:
+                yield engine
+            finally:
+                self._recoverable = None
+
+    def _replace_servers(self) -> None:
+        self._replacements.close()
+        keep = self._replacements.enter_context
+        self._zygote = keep(self._hold(open_zygote()))
+        give_up_at = time.monotonic() + _SERVER_RETURN_SECONDS_MAX
+        while True:
+            try:
+                self._scratch = keep(self._hold(scratch_database(self._dsn)))
+                return
+            except UsageError as error:  # The user's own server may be restarting.
+                if time.monotonic() > give_up_at:
+                    raise EngineError(f"lost Postgres: {error}") from None
+                time.sleep(0.5)
+
+    @contextmanager
+    def _hold(self, resource: AbstractAsyncContextManager[Result]) -> Iterator[Result]:
         done, closed = trio.Event(), trio.Event()
 
-        async def hold(task_status: trio.TaskStatus[Engine]) -> None:
+        async def hold(task_status: trio.TaskStatus[Result]) -> None:
             try:
-                async with self._open_engine(target, pooled, host) as engine:
-                    task_status.started(engine)
+                async with resource as value:
+                    task_status.started(value)
                     await done.wait()
             finally:
                 closed.set()
@@ -93,9 +172,9 @@ class Lab:
             await closed.wait()
 
         with _ungrouped():
-            engine = self.call(lambda: self._nursery.start(hold))
+            value = self._call(lambda: self._nursery.start(hold))
         try:
-            yield cast(Engine, engine)
+            yield cast(Result, value)
         finally:
             trio.from_thread.run(close, trio_token=self._token)
 
@@ -117,6 +196,16 @@ class Lab:
             await pool.start()
             database.remember()
             yield Engine(pool, database, scratch.name)
+
+
+def _what_died(engine: Engine, error: Exception) -> str | None:
+    if isinstance(error, ZygoteLost):
+        return "the workers' parent process died uninvited"
+    try:
+        engine.database.check()
+    except psycopg.Error:
+        return "Postgres died uninvited"
+    return "a connection to Postgres was cut" if isinstance(error, _PostgresLost) else None
 
 
 @contextmanager
@@ -154,8 +243,8 @@ def in_lab(dsn: str | None, work: Callable[[Lab], Result]) -> Result:
                         scratch_database(dsn) as scratch,
                         trio.open_nursery() as nursery,
                     ):
-                        labs.append(Lab(scratch, zygote, nursery))
-                        return await trio.to_thread.run_sync(work, labs[0])
+                        labs.append(Lab(scratch, zygote, nursery, dsn))
+                        return await trio.to_thread.run_sync(labs[0].serve, work)
             finally:
                 watcher.cancel_scope.cancel()
         raise Stopped

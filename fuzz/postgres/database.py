@@ -2,7 +2,6 @@
 
 import psycopg
 from psycopg import sql
-from psycopg.conninfo import make_conninfo
 
 from thawline.fuzz.postgres.backends import Backends
 from thawline.fuzz.postgres.server import Scratch
@@ -11,6 +10,8 @@ from thawline.models.history import Checkpoint
 # They shadow the built-in functions, because pg_catalog comes last in the search path.
 _CLOCK_FUNCTIONS = ("now", "clock_timestamp", "statement_timestamp", "transaction_timestamp")
 _RUNS_PER_TRUNCATE = 100
+# More than the calls of a run hold at once.
+_POOLED_SESSIONS = 10
 
 _OWN_SCHEMAS = """
     SELECT nspname FROM pg_namespace
@@ -48,7 +49,11 @@ class Database:
 
     def __init__(self, scratch: Scratch, pooler_dsn: str | None) -> None:
         self._scratch = scratch
-        self._pooler_dsn = pooler_dsn
+        self._pooler_clients = [
+            psycopg.connect(pooler_dsn, prepare_threshold=None)
+            for _ in range(_POOLED_SESSIONS)
+            if pooler_dsn
+        ]
         self._connection = psycopg.connect(
             scratch.dsn, autocommit=True, application_name=f"{scratch.name}_driver"
         )
@@ -62,8 +67,14 @@ class Database:
         self.backends = Backends(scratch.dsn)
 
     def close(self) -> None:
+        for client in self._pooler_clients:
+            client.close()
         self.backends.close()
         self._connection.close()
+
+    def check(self) -> None:
+        """Raise if the server has gone or restarted since this connected."""
+        self._connection.execute("SELECT")
 
     def clear(self, now: float) -> None:
         """Drop what an earlier target made, and install the virtual clock."""
@@ -108,14 +119,15 @@ class Database:
         self._connection.execute((empty + self._refill).encode(), prepare=False)
 
     def renew_pooled_sessions(self) -> None:
-        """A session behind PgBouncer may keep an advisory lock that its client has let go."""
-        if self._pooler_dsn is None:
-            return
-        console = make_conninfo(self._pooler_dsn, dbname="pgbouncer")
-        with psycopg.connect(console, autocommit=True) as connection:
-            connection.execute("RECONNECT")
-            connection.execute("WAIT_CLOSE")
-        self.backends.terminate(f"{self._scratch.name}_w", "idle")
+        """Leave PgBouncer a stack of idle sessions, without the locks that their clients left.
+
+        It hands out the session that came back last. One that it had to open in mid-run would
+        join the stack at a moment of its own, and the run could not be repeated.
+        """
+        for client in self._pooler_clients:
+            client.execute("SELECT pg_advisory_unlock_all()")
+        for client in self._pooler_clients:
+            client.commit()
 
     def stored(self, thread_id: str) -> tuple[Checkpoint, ...]:
         """The stock saver's checkpoints, read from its tables without its help."""

@@ -6,12 +6,16 @@ from thawline.fuzz.search.events import Found, SearchEvent
 
 
 def write_found_case(event: SearchEvent) -> None:
-    if isinstance(event, Found) and (event.case.shrunk or not _holds_shrunk_case(event)):
+    if isinstance(event, Found) and not _is_there_already(event):
         write_case(event.path, event.case)
 
 
-def _holds_shrunk_case(found: Found) -> bool:
+def _is_there_already(found: Found) -> bool:
+    """A file that holds the same case keeps its note, and a shrunk case outranks a rough one."""
     try:
-        return read_case(found.path).shrunk
+        old = read_case(found.path)
     except UsageError:
         return False
+    new = found.case
+    is_same = (old.schedule, old.finding, old.shrunk) == (new.schedule, new.finding, new.shrunk)
+    return (is_same and old.story == new.story) or (old.shrunk and not new.shrunk)

@@ -40,8 +40,13 @@ def as_json(end: Finished) -> Json:
         document["distinct_programs"] = end.distinct_programs
     if end.replays:
         document["replays"] = [
-            {"case": str(one.path), "result": one.result, "match": one.match} for one in end.replays
+            {"case": str(one.path), "result": one.result, "match": one.match, "known": one.known}
+            for one in end.replays
         ]
+    if end.progress:
+        document["progress"] = [[round(seconds, 1), *counts] for seconds, *counts in end.progress]
+    if end.shard:
+        document["shard"] = end.shard
     if end.coverage:
         document["coverage"] = {
             "nodes": sorted(end.coverage.nodes),

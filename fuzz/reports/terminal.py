@@ -57,11 +57,14 @@ class Terminal:
                 self._started(event)
             case Advanced():
                 self._advanced(event)
+            case Found(again=True):
+                self.say(f"a smaller case: {event.path}", "dim")
             case Found(known=True):
-                assert event.case.finding is not None
-                self.say(f"known: {': '.join(event.case.finding.signature)}", "dim")
+                self.say(f"known: {': '.join(event.signature)}", "dim")
             case Found():
                 self.console.print(Text("\n") + report(event.case, event.path, self.width))
+            case Replayed(result="reproduced" | "passed") if self._plan:
+                pass  # A search reports what reproduces as a finding.
             case Replayed():
                 self._replayed(event)
             case Notice():
@@ -101,7 +104,7 @@ class Terminal:
         what = f"{finding.anomaly}, " if finding and one.result != "skipped" else ""
         matched = one.match.startswith(("exactly", "by label", "near"))
         self.say(f"{one.result}: {one.path} ({what}{'matched ' * matched}{one.match})")
-        if self._stories and one.now:
+        if self._stories and one.now and not self._plan:
             path = one.path if one.now.finding and one.now.target == one.recorded.target else None
             self.console.print(Text("\n") + report(one.now, path, self.width))
         elif one.now and one.now.note:
@@ -113,7 +116,9 @@ class Terminal:
             self._covered(end.coverage, self._plan)
         for reason, runs in sorted(end.unknowns.items()):
             self.say(f"Not fully judged: {_count(runs, 'run')} in which {reason}", "dim")
-        if end.replays:
+        for signature in end.gone:
+            self.say(f"gone: {': '.join(signature)}", "green")
+        if end.replays and not end.coverage:
             tally = Counter(one.result for one in end.replays)
             summary = ", ".join(f"{count} {result}" for result, count in tally.items())
         else:
@@ -121,6 +126,8 @@ class Terminal:
                 f.case.finding.anomaly for f in end.findings if f.case.finding and not f.known
             ]
             names = f" ({', '.join(dict.fromkeys(anomalies))})" if anomalies else ""
+            if known := sum(found.known for found in end.findings):
+                names += f" and {known} known"
             summary = (
                 f"{_count(len(anomalies), 'finding')}{names} in {_count(end.runs, 'run')},"
                 f" {end.distinct_schedules} distinct schedules"

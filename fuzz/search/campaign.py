@@ -9,11 +9,12 @@ from pathlib import Path
 
 from hypothesis import strategies as st
 
+from thawline.fuzz.cases.case import Case
 from thawline.fuzz.cases.recording import record_case
 from thawline.fuzz.cases.store import path_for
 from thawline.fuzz.driver.engine import Played
 from thawline.fuzz.driver.lab import Lab, Stopped
-from thawline.fuzz.errors import Inconclusive, UsageError
+from thawline.fuzz.errors import EngineError, Inconclusive, UsageError
 from thawline.fuzz.search.coverage import Coverage
 from thawline.fuzz.search.events import (
     Advanced,
@@ -22,12 +23,15 @@ from thawline.fuzz.search.events import (
     Finished,
     Found,
     Notice,
+    Replayed,
     SearchStarted,
 )
 from thawline.fuzz.search.explorer import Explorer, Verdict
 from thawline.fuzz.search.machine import run_batch
 from thawline.fuzz.search.plan import Plan
 from thawline.fuzz.search.polish import Polisher, size
+from thawline.fuzz.search.replay import replay_case
+from thawline.fuzz.search.share import Share, Swept, Territory
 from thawline.fuzz.search.sweep import Sweep
 from thawline.fuzz.targets.target import GENERATED
 from thawline.models.anomalies import ANOMALIES, Signature
@@ -49,7 +53,9 @@ _STEPS_PER_RUN = 40
 _STEPS_PER_PROGRAM = 3
 _RUNS_PER_PROGRAM_BATCH = 400
 _PROGRAMS_PER_BATCH = 150
-_GRACE_SECONDS = 3.0
+_GRACE_SECONDS = 2.0
+# Stale cases must leave time for the search.
+_REPLAY_SHARE_MAX = 0.5
 
 
 @dataclass(frozen=True)
@@ -62,6 +68,13 @@ class Budget:
     durabilities: tuple[Durability, ...] = DURABILITIES
     corpus: Path = Path(".thawline")
     known: frozenset[Signature] = field(default_factory=frozenset)
+    cases: tuple[tuple[Path, Case], ...] = ()
+    """To replay under this search's plan, before the search unless `cases_last`."""
+    cases_last: bool = False
+    swept: Swept = field(default_factory=dict)
+    share: Share = field(default_factory=Share)
+    muted: frozenset[Signature] = frozenset()
+    """Reported already, by another part of this search."""
 
 
 class _BatchOver(KeyboardInterrupt):
@@ -81,7 +94,11 @@ class Campaign:
         self._coverage = Coverage()
         self._unreported: dict[Signature, Verdict] = {}
         """The smallest run seen of each finding that is still to be shrunk."""
-        self._muted: set[Signature] = set()
+        self._muted = set(budget.muted)
+        self._seed = budget.share.seed(budget.seed)
+        self._territory = Territory(budget.share, budget.swept, self._muted)
+        self._cases = list(budget.cases)
+        self._replays: list[Replayed] = []
         self._found: list[Found] = []
         self._shrinking: Signature | None = None
         self._search_runs = 0
@@ -107,13 +124,26 @@ class Campaign:
         lab.deadline = self._began + (math.inf if budget.seconds is None else budget.seconds)
         reason = ""
         try:
-            reason = self._search()
+            if not budget.cases_last:
+                self._replay_cases(until=_REPLAY_SHARE_MAX * (lab.deadline - self._began))
+                self._polish_the_rest()
+                self._search_runs = 0
+            reason = "" if self._has_enough() else self._search()
+            self._replay_cases()
+            self._polish_the_rest()
         except Stopped:
             reason = "interrupted" if lab.interrupted else ""
             with lab.grace(_GRACE_SECONDS):
                 self._report_the_rest()
+                with contextlib.suppress(Stopped):
+                    self._replay_cases(until=0 if reason else math.inf)
+                self._report_the_rest()
         except Inconclusive as doubt:
             self._flaky = str(doubt)
+        except EngineError as error:
+            self._flaky = "thawline itself failed, which says nothing of the target"
+            for line in str(error).splitlines():
+                self._emit(Notice(line))
         finally:
             lab.deadline = math.inf
         return self._conclude(reason)
@@ -127,6 +157,28 @@ class Campaign:
             raise UsageError("the fault `cancel` needs async calls, and this target has none")
         return modes[-1:]
 
+    def _replay_cases(self, until: float = math.inf) -> None:
+        while self._cases and not self._has_enough() and self._seconds() < until:
+            self._replay(*self._cases[0])
+            del self._cases[0]
+
+    def _replay(self, path: Path, case: Case) -> None:
+        signature = case.finding.signature if case.finding else None
+        if signature in self._muted:
+            return
+        one = replace(
+            replay_case(self._explorer, path, case), known=signature in self._budget.known
+        )
+        self._replays.append(one)
+        self._emit(one)
+        if one.now is None or not (one.now.finding or one.now.note):
+            return
+        verdict = self._explorer.visit(one.now.schedule)  # This queues its findings for shrinking.
+        if signature and signature in verdict.signatures and case.shrunk and one.match == "exactly":
+            self._unreported[signature] = verdict
+            is_in_corpus = path.is_relative_to(self._budget.corpus) and not one.known
+            self._report(signature, shrunk=True, path=path if is_in_corpus else None)
+
     def _search(self) -> str:
         drawn: st.SearchStrategy[Setup] = setups(
             self._budget.durabilities,
@@ -134,7 +186,8 @@ class Campaign:
             programs().map(to_json) if self._is_generated else None,
         )
         # The sweep needs the graph to stand still, so it cannot serve a drawn program.
-        sweep = Sweep(self._explorer, [] if self._is_generated else self._setups, self._budget.seed)
+        swept_setups = [] if self._is_generated else self._setups
+        sweep = Sweep(self._explorer, swept_setups, self._seed, self._territory)
         idle_batches = 0
         for batch in itertools.count():
             runs_before = self._search_runs
@@ -142,7 +195,7 @@ class Campaign:
             share = _RUNS_PER_BATCH * min(batch + 1, _BATCH_GROWTH_MAX)
             self._allow(_RUNS_PER_PROGRAM_BATCH if self._is_generated else share)
             # The same seed again, with the finding muted, goes on from where it failed.
-            while self._run_batch(drawn, hash((self._budget.seed, batch))):
+            while self._run_batch(drawn, hash((self._seed, batch))):
                 self._polish_the_rest()
                 if self._has_enough():
                     return ""
@@ -228,7 +281,7 @@ class Campaign:
         self._report(signature, shrunk=True)
         self._shrinking = None
 
-    def _report(self, signature: Signature, shrunk: bool) -> None:
+    def _report(self, signature: Signature, shrunk: bool, path: Path | None = None) -> None:
         """Only what fails again on real workers is a finding."""
         explorer, schedule = self._explorer, self._unreported[signature].schedule
         played, findings = explorer.run(schedule)
@@ -241,8 +294,10 @@ class Campaign:
             return
         case = record_case(explorer.plan, schedule.setup, played, again[0])
         case = replace(case, shrunk=shrunk, seed=self._budget.seed)
-        known = signature in self._budget.known
-        self._found.append(Found(case, path_for(self._budget.corpus, case), known, self._seconds()))
+        # The case's own signature, from which a secret may have been withheld.
+        known = case.finding is not None and case.finding.signature in self._budget.known
+        path = path or path_for(self._budget.corpus, case)
+        self._found.append(Found(case, path, known, self._seconds()))
         self._emit(self._found[-1])
 
     def _report_the_rest(self) -> None:
@@ -267,6 +322,10 @@ class Campaign:
             self._emit(Notice(f"{lost} run(s) lost a worker uninvited, and were repeated"))
         if printed := explorer.lab.take_output().strip():
             self._emit(Notice(f"the target printed: {printed.splitlines()[0][:200]}"))
+        for cause in explorer.lab.take_recoveries():
+            self._emit(Notice(f"{cause}; it was started afresh, and the run was repeated"))
+        if self._cases and not (self._has_enough() or explorer.lab.interrupted):
+            self._emit(Notice(f"time ran out before {len(self._cases)} case(s) were replayed"))
         verdict: Conclusion = "pass"
         doubt = self._flaky or self._coverage.why_nothing_was_tested()
         if any(not found.known for found in self._found):
@@ -282,6 +341,9 @@ class Campaign:
             self._seconds(),
             self._first_failure,
             findings=tuple(self._found),
+            replays=tuple(self._replays),
+            fingerprints=frozenset(explorer.fingerprints),
+            swept=self._territory.swept,
             coverage=self._coverage,
             unknowns=dict(explorer.unknowns),
             distinct_programs=len(explorer.programs),

@@ -8,6 +8,7 @@ from typing import Literal, TypeAlias
 from thawline.fuzz.cases.case import Case
 from thawline.fuzz.search.coverage import Coverage
 from thawline.fuzz.search.plan import Plan
+from thawline.fuzz.search.share import Swept
 from thawline.models.anomalies import Signature
 
 Conclusion: TypeAlias = Literal["pass", "fail", "inconclusive"]
@@ -40,6 +41,13 @@ class Found:
     known: bool = False
     seconds: float = 0.0
     """Into the search, when it was shrunk."""
+    again: bool = False
+    """Another job has reported this finding already, with a larger case."""
+
+    @property
+    def signature(self) -> Signature:
+        assert self.case.finding is not None
+        return self.case.finding.signature
 
 
 @dataclass(frozen=True)
@@ -50,6 +58,8 @@ class Replayed:
     match: str
     """How the moves were matched, or why the case was skipped."""
     now: Case | None = None
+    known: bool = False
+    """Its recorded finding is in the baseline."""
 
     @property
     def as_recorded(self) -> bool:
@@ -78,6 +88,19 @@ class Finished:
     """In how many runs some check could not judge, by reason."""
     distinct_programs: int = 0
     """Of the app `generated`, those that shrinking tried included."""
+    progress: tuple[tuple[float, int, int], ...] = ()
+    """Seconds, distinct schedules and findings, at some moments of the search."""
+    shard: str | None = None
+    fingerprints: frozenset[bytes] = frozenset()
+    """Of the distinct schedules, so that those of several jobs can be counted together."""
+    swept: Swept = field(default_factory=dict)
+
+    @property
+    def gone(self) -> list[Signature]:
+        """The known findings whose cases no longer fail, and that the search did not meet."""
+        replayed = [(one, one.recorded.finding) for one in self.replays if one.known]
+        fixed = {f.signature for one, f in replayed if f and one.result == "fixed"}
+        return sorted(fixed - {found.signature for found in self.findings})
 
 
 SearchEvent: TypeAlias = SearchStarted | Advanced | Found | Replayed | Notice | Finished

@@ -131,7 +131,9 @@ def replay_case(explorer: Explorer, path: Path, case: Case) -> Replayed:
         return Replayed(path, case, "fixed" if case.finding else "passed", match, now)
 
     played, now = attempt(case.moves)
-    if len(played.moves) == len(case.moves):
+    is_exact = len(played.moves) == len(case.moves)
+    # In an app that has changed, the old labels may all exist and name other moments.
+    if is_exact and (now.finding or not case.finding or _has_new_guard(case, explorer.plan)):
         return conclude(now, "exactly")
     adapted = _adapt(explorer, schedule)
     played, now = attempt(adapted)
@@ -142,10 +144,14 @@ def replay_case(explorer: Explorer, path: Path, case: Case) -> Replayed:
         if case.finding and any(s.anomaly == case.finding.anomaly for s in verdict.signatures):
             return conclude(attempt(moves)[1], "near the old schedule")
     if len(played.moves) == len(case.moves):
-        return conclude(now, "by label, and nothing nearby fails")
+        return conclude(now, f"{'exactly' if is_exact else 'by label'}, and nothing nearby fails")
     if case.finding and _was_prevented(played, case, explorer.plan):
         return conclude(now, "the fix rules out its moves, and nothing nearby fails")
     return Replayed(path, case, "diverged", "some of its moves no longer apply", now)
+
+
+def _has_new_guard(case: Case, plan: Plan) -> bool:
+    return (plan.target.guard, plan.target.saver) != (case.target.guard, case.target.saver)
 
 
 def _same_failure(case: Case, findings: list[Finding]) -> Finding | None:

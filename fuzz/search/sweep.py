@@ -5,6 +5,7 @@ import random
 from collections.abc import Sequence
 
 from thawline.fuzz.search.explorer import Explorer, Verdict
+from thawline.fuzz.search.share import Territory
 from thawline.models.moves import Disturb, Expire, Move, Resume, Schedule, Setup, Start, View
 
 _MOVES_MAX = 20
@@ -25,9 +26,16 @@ _Waiting = tuple[float, float, Setup, tuple[Move, ...], Move | None, bool]
 
 
 class Sweep:
-    def __init__(self, explorer: Explorer, setups: Sequence[Setup], seed: int) -> None:
+    def __init__(
+        self,
+        explorer: Explorer,
+        setups: Sequence[Setup],
+        seed: int,
+        territory: Territory | None = None,
+    ) -> None:
         """The plainest setup comes first."""
         self._explorer = explorer
+        self._territory = territory
         self._luck = random.Random(seed)
         self._waiting: list[_Waiting] = []
         self._outcomes: set[int] = set()
@@ -39,13 +47,24 @@ class Sweep:
         if not self._waiting:
             return False
         _, cost, setup, moves, last, has_run = heapq.heappop(self._waiting)
-        verdict = self._explorer.visit(Schedule(setup, moves if last is None else (*moves, last)))
+        schedule = Schedule(setup, moves if last is None else (*moves, last))
+        if not has_run and self._territory and self._territory.leaves(schedule):
+            # It runs after all if its successors come due, which few do.
+            idle = not (isinstance(last, Disturb) and last.do == "freeze")
+            priority = cost + _VARIANT * idle + self._luck.random() * _FOLLOW_UP
+            heapq.heappush(self._waiting, (priority, cost, setup, moves, last, True))
+            return True
+        verdict = self._explorer.visit(schedule)
+        if self._territory:
+            self._territory.note(schedule, verdict.signatures)
         if has_run:
             self._push_successors(verdict, cost)
             return True
         if verdict.outcome not in self._outcomes:
             self._outcomes.add(verdict.outcome)
             cost = max(0.0, cost - _NEW_OUTCOME_DISCOUNT)
+        if isinstance(last, Start) and last.call in verdict.futile:
+            cost += _DEPARTURE  # What can follow it could have come in its place.
         # Successors are many, so they are listed only once the cheapest could be next.
         idle = verdict.view is None or not verdict.view.busy_workers
         priority = cost + _VARIANT * idle + self._luck.random() * _FOLLOW_UP
@@ -63,6 +82,7 @@ class Sweep:
                 for move in options:
                     if here.view and (move,) != verdict.ending[spelt : spelt + 1]:
                         price = _price(move, options[0], here.view)
+                        price += _DEPARTURE * (isinstance(move, Expire) and move in moves)
                         self._push(cost + price, setup, prefix.moves, move)
         if len(self._waiting) > _WAITING_MAX:
             self._waiting = heapq.nsmallest(_WAITING_MAX // 2, self._waiting)

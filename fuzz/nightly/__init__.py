@@ -1,0 +1,1 @@
+"""Long searches: baselines, what earlier nights left, and work split among processes."""

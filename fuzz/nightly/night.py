@@ -1,0 +1,88 @@
+"""Sets a search up with what earlier ones left: their cases, their coverage and the baseline."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from thawline.fuzz.cases.case import Case
+from thawline.fuzz.cases.store import read_case
+from thawline.fuzz.errors import UsageError
+from thawline.fuzz.nightly.baseline import Baseline
+from thawline.fuzz.nightly.memory import Memory
+from thawline.fuzz.search.campaign import Budget
+from thawline.fuzz.search.events import Finished, Notice, SearchEvent
+from thawline.fuzz.search.plan import Plan
+from thawline.fuzz.targets.paths import located, relative
+from thawline.fuzz.targets.target import Target
+from thawline.models.anomalies import CONTRACTS
+
+
+class Night:
+    """Also a reader of the event stream, from which it saves the coverage for the next night."""
+
+    def __init__(self, plan: Plan, budget: Budget, baseline: Baseline, repeatable: bool) -> None:
+        """A `repeatable` search must not depend on the corpus, so its cases come last."""
+        self.notices: list[Notice] = []
+        self._plan = plan
+        self._budget = budget
+        self._memory = None if repeatable else Memory(budget.corpus, plan)
+        self.budget = replace(
+            budget,
+            known=frozenset(baseline),
+            cases=(*self._known_cases(baseline), *self._corpus_cases()),
+            cases_last=repeatable,
+            swept=self._memory.swept if self._memory else {},
+        )
+
+    def __call__(self, event: SearchEvent) -> None:
+        if isinstance(event, Finished) and self._memory:
+            self._memory.add(event.swept)
+
+    def _known_cases(self, baseline: Baseline) -> Iterator[tuple[Path, Case]]:
+        """These run under today's guard and saver, which may be what fixed them."""
+        for signature, path in baseline.items():
+            try:
+                if path is None:
+                    raise UsageError("its case is missing")
+                case = read_case(path)
+                if _own(case, path).app != relative(self._plan.target).app:
+                    raise UsageError("its case is of another target")
+                if not self._allows(case):
+                    raise UsageError("its case needs other faults or settings")
+                yield path, case
+            except UsageError as why:
+                self.notices.append(Notice(f"known, not replayed: {': '.join(signature)}: {why}"))
+
+    def _corpus_cases(self) -> Iterator[tuple[Path, Case]]:
+        unread = []
+        for path in sorted(self._budget.corpus.rglob("*.json")):
+            try:
+                case = read_case(path)
+            except UsageError:
+                unread.append(path)
+                continue
+            same = _essence(_own(case, path)) == _essence(relative(self._plan.target))
+            if same and self._allows(case):
+                yield path, case
+        if unread:
+            more = f" and {len(unread) - 1} more" * (len(unread) > 1)
+            self.notices.append(Notice(f"not a case that `fuzz` can replay: {unread[0]}{more}"))
+
+    def _allows(self, case: Case) -> bool:
+        plan = self._plan
+        return (
+            set(case.faults) <= set(plan.faults)
+            and case.needs.pgbouncer == plan.pgbouncer
+            and case.durability in self._budget.durabilities
+            and (case.use_async or "cancel" not in plan.faults)
+            and (case.finding is None or case.finding.anomaly in CONTRACTS[plan.contract])
+        )
+
+
+def _own(case: Case, path: Path) -> Target:
+    return relative(located(case.target, path))
+
+
+def _essence(target: Target) -> Target:
+    """Without the settings whose secrets a case withholds."""
+    return replace(target, env={}, config=None, context=None)
