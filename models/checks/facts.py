@@ -142,10 +142,18 @@ class Facts:
             ),
             default=-1,
         )
+        puts = [(event.call, event.checkpoint) for _, event in self.each(Saved)]
+        # A put inside a guard's transaction acknowledges nothing, so its call's success does.
+        unheard = set(map(key_of, self.history.stored or ())) - {key_of(put) for _, put in puts}
+        puts += [
+            (event.call, event.checkpoint)
+            for _, event in self.each(Saving)
+            if self.calls[event.call].ok and key_of(event.checkpoint) in unheard
+        ]
         return [
-            (self.calls[event.call], event.checkpoint)
-            for _, event in self.each(Saved)
-            if self.calls[event.call].start > set_aside_until
+            (self.calls[call], checkpoint)
+            for call, checkpoint in puts
+            if self.calls[call].start > set_aside_until
         ]
 
 

@@ -67,6 +67,17 @@ def test_a_put_that_never_returned_may_be_lost():
     assert said(check_no_lost_write, made) == []
 
 
+def test_a_put_inside_a_transaction_is_acknowledged_by_the_success_of_its_call():
+    hidden = checkpoint("a", "root")
+    stored = (checkpoint("root"), hidden)
+    heard, unheard = (
+        history(ROOT, start(2), Saving(2, hidden), ending, Read("root"), stored=stored)
+        for ending in (ok(2), killed(2))
+    )
+    assert said(check_no_lost_write, heard) == ["lost-write: a later read does not see it"]
+    assert said(check_no_lost_write, unheard) == []
+
+
 def test_a_deleted_thread_loses_nothing():
     made = history(LINE, start(3, "delete"), ok(3), Read(None), stored=())
     assert said(check_no_lost_write, made) == []
