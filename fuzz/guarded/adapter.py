@@ -3,6 +3,8 @@
 from contextlib import closing
 from typing import Any, Generic, TypeVar
 
+from langchain_core.runnables import RunnableConfig
+
 from thawline.fuzz.guarded.connections import AsyncConnections, Connections
 from thawline.fuzz.worker.guarding import Guarding, Request, Saver
 from thawline.guards import Resume
@@ -37,6 +39,12 @@ class Adapter(Guarding, Generic[G]):
     async def acall(self, graph: Any, request: Request) -> Any:
         given = self.input_of(request)
         return await self.guard.ainvoke(graph, given, request.config, **request.options)
+
+    def update(self, graph: Any, config: RunnableConfig, values: Any) -> Any:
+        return self.guard.update_state(graph, config, values)
+
+    async def aupdate(self, graph: Any, config: RunnableConfig, values: Any) -> Any:
+        return await self.guard.aupdate_state(graph, config, values)
 
     def input_of(self, request: Request) -> Any:
         return Resume(*request.answers) if request.kind == "resume" else request.input
