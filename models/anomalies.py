@@ -28,6 +28,9 @@ CONTRACTS: dict[Contract, frozenset[Anomaly]] = {
 }
 
 
+INVARIANT_BROKEN = "your invariant does not hold"
+
+
 class Signature(NamedTuple):
     """What makes two findings the same bug. The anomaly alone would hide one behind another."""
 
@@ -44,6 +47,10 @@ class Finding:
     cause: str
     expected: str
     observed: str
+
+    def breaks(self, contract: Contract) -> bool:
+        """The user's own invariants count under every contract."""
+        return self.anomaly in CONTRACTS[contract] or self.cause == INVARIANT_BROKEN
 
     @property
     def signature(self) -> Signature:

@@ -14,6 +14,10 @@ Status: TypeAlias = Literal["ok", "refused", "unknown", "error"]
 """`refused`: nothing happened. `unknown`: a fault or a guard ended the call part of the way."""
 
 
+UNSEEN = "<unseen>"
+"""The value of a call that streamed, or went through a handler. Only reads can judge it."""
+
+
 @dataclass(frozen=True)
 class Moved:
     move: Move
@@ -136,6 +140,14 @@ class Read:
 
 
 @dataclass(frozen=True)
+class Violated:
+    """One of the user's invariants does not hold of the finished thread."""
+
+    invariant: str
+    how: str
+
+
+@dataclass(frozen=True)
 class Stuck:
     cause: str
     detail: str = ""
@@ -155,6 +167,7 @@ Event: TypeAlias = (
     | Disturbed
     | Waiting
     | Read
+    | Violated
     | Stuck
 )
 

@@ -19,6 +19,7 @@ _ALWAYS = (
     lineage.check_no_fork,
     lineage.check_no_lost_write,
     lineage.check_lineage_is_whole,
+    state.check_invariants_hold,
 )
 # After a misrouted answer these would only report its consequences. Every contract that counts
 # one of them also counts the misrouted answer.

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias, get_args
 
 from thawline.models.reference import Question
-from thawline.models.values import Json
+from thawline.models.values import Json, matches, shape
 
 Fault: TypeAlias = Literal[
     "overlap",
@@ -47,7 +47,10 @@ class Reply:
     answer: Json
 
     def is_for(self, question: Question) -> bool:
-        return self.task == question.task.path and self.question == question.payload
+        return self.task == question.task.path and (
+            matches(self.question, question.payload)
+            or shape(self.question) == shape(question.payload)
+        )
 
 
 @dataclass(frozen=True)
@@ -196,6 +199,10 @@ class View:
     resumes: tuple[int, ...]
     landmarks: tuple[Landmark, ...]
     cut_workers: tuple[str, ...]
+    takes_one_answer: bool
+    """The app's own handler resumes, with one answer and in its own style."""
+    may_continue: bool
+    """False where the app has no handler for it, so that a continue would bypass its fix."""
     waits_on_row: bool
     """Two waiters on one row race inside Postgres, so no further call may start."""
 
@@ -252,7 +259,9 @@ def _start_needs(move: Start, view: View) -> frozenset[Fault] | None:
                 return None
             return frozenset({"retry"} if move.by_id and view.owes_bare_answer else ())
         case Continue():
-            if not view.unfinished:
+            if not view.unfinished or (
+                not view.may_continue and (view.busy_workers or view.open_questions)
+            ):
                 return None
             return frozenset({"retry"} if view.open_questions and not view.busy_workers else ())
         case Resend():

@@ -48,3 +48,11 @@ def mask(value: Json) -> Json:
     if isinstance(value, dict):
         return {mask(key): mask(item) for key, item in value.items()}
     return value
+
+
+_NUMBER = re.compile(r"[0-9a-f]*\d[0-9a-f.]*")
+
+
+def shape(value: Json) -> str:
+    """Equal for values that differ only in their numbers, which may have been drawn at random."""
+    return _NUMBER.sub("0", canonical(value))

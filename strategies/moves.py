@@ -72,8 +72,9 @@ class Menu:
             if view.sendable_input is not None:
                 yield Invoke(call, worker, view.sendable_input)
             for replies in self._replies(view.open_questions):
-                yield Resume(call, worker, replies)
-                if len(replies) == 1:
+                if len(replies) == 1 or not view.takes_one_answer:
+                    yield Resume(call, worker, replies)
+                if len(replies) == 1 and not view.takes_one_answer:
                     yield Resume(call, worker, replies, by_id=False)
             yield Continue(call, worker)
             yield from (Resend(call, worker, earlier) for earlier in view.resumes)

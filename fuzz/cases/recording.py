@@ -1,6 +1,7 @@
 """Makes a case of a run, with its story, so that it can be read without being replayed."""
 
 import platform
+from dataclasses import replace
 from functools import cache
 from importlib.metadata import version
 
@@ -9,6 +10,8 @@ from thawline.fuzz.cases.story import ledger_lines, lineage_tree, tell
 from thawline.fuzz.driver.engine import Played
 from thawline.fuzz.driver.workers import HASH_SEED
 from thawline.fuzz.search.plan import Plan
+from thawline.fuzz.targets.paths import relative
+from thawline.fuzz.targets.secrets import withhold
 from thawline.models.anomalies import Finding
 from thawline.models.moves import FAULTS, Setup
 
@@ -29,8 +32,8 @@ def versions() -> dict[str, str]:
 
 
 def record_case(plan: Plan, setup: Setup, played: Played, finding: Finding | None) -> Case:
-    return Case(
-        target=plan.target,
+    case = Case(
+        target=relative(plan.target),
         contract=plan.contract,
         faults=tuple(fault for fault in FAULTS if fault in played.needed),
         durability=setup.durability,
@@ -45,3 +48,14 @@ def record_case(plan: Plan, setup: Setup, played: Played, finding: Finding | Non
         lineage=lineage_tree(played.history),
         ledger=ledger_lines(played.history),
     )
+    return _without_secrets(case, played) if played.secrets else case
+
+
+def _without_secrets(case: Case, played: Played) -> Case:
+    """Only where the app's own text stands: a secret may happen to equal one of our words."""
+    secrets, target = played.secrets, case.target
+    settings = {name: getattr(target, name) for name in ("context", "config", "env", "inputs")}
+    ours = ("contract", "faults", "durability", "needs", "verdict", "versions", "target")
+    kept = {name: getattr(case, name) for name in ours}
+    kept["target"] = replace(target, **withhold(settings, secrets))
+    return replace(withhold(case, secrets), **kept)

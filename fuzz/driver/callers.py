@@ -41,7 +41,8 @@ class Callers:
         self._tip_at_invoke: str | None = None
         self._invoke_unheard = False
         self._last_ok = True
-        self._answered_bare_at: set[str | None] = set()
+        self._answered_bare_at: dict[int, str | None] = {}
+        """The tip at which each call gave a bare answer, unless it was refused."""
 
     def sendable_input(self, in_flight: bool) -> int | None:
         """The input that a caller would send now: one that left nothing behind, or the next."""
@@ -54,7 +55,7 @@ class Callers:
         return None
 
     def owes_bare_answer(self) -> bool:
-        return len(self.open) == 1 and self.last_read.checkpoint in self._answered_bare_at
+        return len(self.open) == 1 and self.last_read.checkpoint in self._answered_bare_at.values()
 
     def resumes(self) -> tuple[int, ...]:
         return tuple(
@@ -82,7 +83,7 @@ class Callers:
                 order, started = _answering(move.replies, self.open, started)
                 order = replace(order, by_id=move.by_id)
                 if not move.by_id and len(self.open) == 1:
-                    self._answered_bare_at.add(self.last_read.checkpoint)
+                    self._answered_bare_at[move.call] = self.last_read.checkpoint
             case Resend():
                 order = self.sent[move.of].order
                 started = replace(started, answers=self.sent[move.of].started.answers)
@@ -109,6 +110,8 @@ class Callers:
 
     def hear(self, returned: Returned) -> None:
         self._last_ok = returned.status == "ok"
+        if returned.status == "refused":
+            self._answered_bare_at.pop(returned.call, None)
         if not self._last_ok:
             return
         started = self.sent[returned.call].started

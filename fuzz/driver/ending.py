@@ -67,7 +67,7 @@ class Ending:
         if read.checkpoint is None:
             return Invoke(view.next_call, "A", self._run.callers.turn)
         if read.pending:
-            replies = tuple(map(self._reply, read.pending))
+            replies = tuple(map(self._reply, read.pending[: 1 if view.takes_one_answer else None]))
             return Resume(view.next_call, "A", replies, by_id=not view.owes_bare_answer)
         return Continue(view.next_call, "A")
 

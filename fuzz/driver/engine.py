@@ -4,6 +4,7 @@ import hashlib
 import itertools
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, field
+from typing import Any
 
 from thawline.fuzz.driver.ending import Answers, Ending
 from thawline.fuzz.driver.pool import Pool
@@ -11,10 +12,14 @@ from thawline.fuzz.driver.run import Run, Unreadable
 from thawline.fuzz.driver.stage import HANG_SECONDS, Stage
 from thawline.fuzz.driver.workers import WorkerLost
 from thawline.fuzz.postgres.database import Database
+from thawline.fuzz.targets.secrets import Secrets
 from thawline.fuzz.worker.protocol import Order
-from thawline.models.history import Checkpoint, History, Stuck
-from thawline.models.moves import Fault, Move, Schedule, Setup, View
+from thawline.models.checks.effects import ledger
+from thawline.models.checks.facts import Facts
+from thawline.models.history import Checkpoint, History, Stuck, Violated
+from thawline.models.moves import Fault, Move, Resume, Schedule, Setup, View, needs
 from thawline.models.values import Json
+from thawline.strategies.moves import WORKERS
 
 _thread_numbers = itertools.count()
 
@@ -29,6 +34,7 @@ class Played:
     """After `moves`, then after each routine move of the ending. Empty if the run broke off."""
     needed: frozenset[Fault]
     gates: int
+    secrets: Secrets
     fingerprint: bytes
     """Equal for runs that passed the same gates in the same order, under the same faults."""
 
@@ -42,6 +48,8 @@ class _Tail:
 class Engine:
     def __init__(self, pool: Pool, database: Database, name: str) -> None:
         self.ready = pool.ready
+        self.acquaintance: Any = None
+        """What the search has learnt of a user's graph, which holds for as long as the workers."""
         self.lost_workers = 0
         """How often a run had to be repeated because a worker went uninvited."""
         self.pool = pool
@@ -68,8 +76,10 @@ class Engine:
                 if ending.is_routine:
                     tail.views.append(view)
                 if (last := ending.next_move(view)) is None:
-                    return
+                    break
                 await run.make(last)
+            if self.ready.traits.has_invariants and run.callers.last_read.finished:
+                await _check_invariants(run)
 
         return await self._perform(script, schedule.setup, inputs, faults, randomness=0)
 
@@ -79,9 +89,13 @@ class Engine:
         """Make the calls one after another, and leave the thread as they leave it."""
 
         async def script(run: Run, tail: _Tail) -> None:
+            view = await run.settle()
             for move in schedule.moves:
+                # A question that is not there means that the graph went another way this time.
+                if view.busy_workers or (isinstance(move, Resume) and needs(move, view) is None):
+                    return
                 await run.make(move)
-                await run.settle()
+                view = await run.settle()
 
         return await self._perform(script, schedule.setup, inputs, (), randomness)
 
@@ -101,7 +115,11 @@ class Engine:
             stored: tuple[Checkpoint, ...] | None = None
             self.database.renew_pooled_sessions()
             self.database.reset()
+            self.pool.zygote.trim_output()
+            stage.narrates = is_repeat
             try:
+                if self.ready.traits.resets:
+                    await stage.begin_on(WORKERS)
                 await script(run, tail)
                 if not stage.in_flight:
                     stored = await self._stored(run, thread_id)
@@ -110,14 +128,19 @@ class Engine:
             except WorkerLost as lost:
                 if not is_repeat:
                     self.lost_workers += 1
+                    await self.pool.renew()
                     continue
                 self.lost_workers -= 1
-                detail = f"no answer in {HANG_SECONDS:g} s" if str(lost) == "hangs" else ""
+                where = self.pool.zygote.last_narrated()
+                details = [f"after `{where}`"] if where else []
+                details += [f"no answer in {HANG_SECONDS:g} s"] if str(lost) == "hangs" else []
+                detail = "; ".join(details)
                 stage.recorder.record(Stuck(f"a worker {lost}", detail))
             finally:
                 if stage.in_flight:
                     await self.pool.kill_all()
             break
+        self.database.check()  # What calls saw of a dying server is no evidence.
         given = len(run.applied) if tail.given is None else tail.given
         return Played(
             History(tuple(stage.recorder.events), stored, self.ready.keeps_lineage),
@@ -125,6 +148,7 @@ class Engine:
             ending=tuple(run.applied[given:]),
             views=tuple(tail.views),
             needed=frozenset(run.needed),
+            secrets=self.ready.traits.secrets,
             gates=len(stage.trace),
             fingerprint=hashlib.blake2b(
                 repr((setup, stage.trace)).encode(), digest_size=8
@@ -135,3 +159,10 @@ class Engine:
         if self.ready.stock_tables:
             return self.database.stored(thread_id)
         return (await run.read(Order("read", with_stored=True))).stored
+
+
+async def _check_invariants(run: Run) -> None:
+    recorder = run.stage.recorder
+    effects = tuple(entry.effect for entry in ledger(Facts(History(tuple(recorder.events), None))))
+    for invariant, how in (await run.read(Order("read", ledger=effects))).violations:
+        recorder.record(Violated(invariant, how))

@@ -1,10 +1,13 @@
 """Gives each task that a worker reports its logical name."""
 
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
 from thawline.fuzz.worker.protocol import TaskEntered
 from thawline.models.reference import Task
+
+_INDEXED = re.compile(r"(.*)\[(\d+)\]")
 
 _Visits = dict[tuple[str, int], str]
 """The path of each task of one graph, by its segment and step."""
@@ -17,19 +20,25 @@ class _Branch:
     turn: int
     visits: _Visits = field(default_factory=dict)
     awaits_load: bool = True
+    attempts: Counter[str] = field(default_factory=Counter)
+    """How often it has started each task, by namespace."""
 
 
 class TaskNames:
     def __init__(self) -> None:
         self._turns: dict[int, int] = {}
+        self._handlers: dict[int, str] = {}
         self._edits: set[int] = set()
         self._branches: dict[int, _Branch] = {}
         self._touched: defaultdict[str, list[_Branch]] = defaultdict(list)
         # A subgraph's namespace holds its parent's task id, so it is one branch for all calls.
         self._nested: defaultdict[tuple[str, str], _Visits] = defaultdict(dict)
         self._names: dict[tuple[int, str], Task] = {}
+        self._calls_made: defaultdict[str, Counter[int]] = defaultdict(Counter)
+        """By namespace and attempt: LangGraph's count of that task's `@task` calls by then."""
 
-    def call_started(self, call: int, turn: int, edits: bool) -> None:
+    def call_started(self, call: int, turn: int, edits: bool, handler: str = "handler") -> None:
+        self._handlers[call] = handler
         self._turns[call] = turn
         self._branches[call] = _Branch(turn)
         if edits:
@@ -55,6 +64,10 @@ class TaskNames:
 
     def entered(self, entered: TaskEntered) -> Task:
         branch = self._branches[entered.call]
+        branch.attempts[entered.namespace] += 1
+        segment = entered.segment
+        if entered.is_call:
+            segment = self._within_attempt(entered, branch.attempts[entered.parent])
         if entered.parent:
             graph = entered.namespace.rpartition("|")[0]
             visits = self._nested[entered.parent, graph]
@@ -64,15 +77,26 @@ class TaskNames:
                 prefix += f"{ordinal}/"
         else:
             visits, prefix = branch.visits, ""
-        node = _node(entered.segment)
+        node = _node(segment)
         before = {step for name, step in visits if _node(name) == node and step < entered.step}
-        path = prefix + entered.segment + (f"#{len(before) + 1}" if before else "")
-        visits[entered.segment, entered.step] = path
+        path = prefix + segment + (f"#{len(before) + 1}" if before else "")
+        visits[segment, entered.step] = path
         task = self._names[entered.call, entered.namespace] = Task(branch.turn, path)
         return task
 
+    def _within_attempt(self, entered: TaskEntered, attempt: int) -> str:
+        """LangGraph counts a task's calls on through its retries. Each attempt's are the same."""
+        indexed = _INDEXED.fullmatch(entered.segment)
+        assert indexed is not None
+        made, index = self._calls_made[entered.parent], int(indexed[2])
+        made[attempt] = max(made[attempt], index + 1)
+        before = max((count for at, count in made.items() if at < attempt), default=0)
+        return f"{indexed[1]}[{index - before if index >= before else index}]"
+
     def name(self, call: int, namespace: str) -> Task:
-        return self._names.get((call, namespace)) or Task(self._branches[call].turn, "handler")
+        return self._names.get((call, namespace)) or Task(
+            self._branches[call].turn, self._handlers[call]
+        )
 
     def done_before(self, namespace: str, checkpoint: str, step: int) -> frozenset[Task]:
         """The tasks that a run from this checkpoint has no reason to repeat."""

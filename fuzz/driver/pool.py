@@ -1,8 +1,10 @@
 """The workers of one target. They serve run after run, since a new process is slow."""
 
 import itertools
+from contextlib import suppress
 from dataclasses import replace
 
+import psycopg
 import trio
 
 from thawline.fuzz.driver.workers import Worker, WorkerLost, Zygote
@@ -25,7 +27,7 @@ class Pool:
     ) -> None:
         self.ready: Ready
         self._template = load
-        self._zygote = zygote
+        self.zygote = zygote
         self._database = database
         self._nursery = nursery
         self._workers: dict[str, Worker] = {}
@@ -37,7 +39,7 @@ class Pool:
     async def start(self) -> None:
         """Only the first worker creates tables: concurrent calls of `setup()` fail."""
         self._workers["A"], self.ready = await self._load(create_tables=True)
-        self._zygote.warm(self.ready.libraries)
+        self.zygote.warm(self.ready.libraries)
 
     async def get(self, name: str) -> Worker:
         if name not in self._workers:
@@ -65,9 +67,19 @@ class Pool:
         for name in list(self._workers):
             await self.kill(name)
 
+    async def renew(self) -> None:
+        """Whatever ended one worker uninvited may have ended the others, and the spare."""
+        await self.kill_all()
+        if self._spares_coming:
+            spare = await self._spares.receive()
+            self._spares_coming -= 1
+            if isinstance(spare, Worker):
+                await self._end(spare)
+
     async def close(self) -> None:
         for worker in list(self._all):
-            await self._end(worker)
+            with suppress(psycopg.Error):  # A server that has died holds no connections.
+                await self._end(worker)
 
     async def _end(self, worker: Worker) -> None:
         self._all.discard(worker)
@@ -76,12 +88,14 @@ class Pool:
 
     async def _load_spare(self) -> None:
         try:
+            with suppress(UsageError):  # The first worker loaded, so once is bad luck.
+                return self._send_spare.send_nowait((await self._load(create_tables=False))[0])
             self._send_spare.send_nowait((await self._load(create_tables=False))[0])
         except Exception as error:
             self._send_spare.send_nowait(error)
 
     async def _load(self, create_tables: bool) -> tuple[Worker, Ready]:
-        worker = await self._zygote.fork(f"{self._template.tag}_w{next(_worker_numbers)}_")
+        worker = await self.zygote.fork(f"{self._template.tag}_w{next(_worker_numbers)}_")
         self._all.add(worker)
         load = replace(self._template, tag=worker.tag, create_tables=create_tables)
         try:

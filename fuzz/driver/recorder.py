@@ -11,6 +11,7 @@ from thawline.fuzz.worker.protocol import (
     RootLoaded,
     RunBegan,
     Shown,
+    Streamed,
     TaskEntered,
 )
 from thawline.models.history import (
@@ -69,12 +70,14 @@ class Recorder:
             case Returned(call, status, value, shown, error, message):
                 pending = tuple(question for question, _ in self.identify(shown, call))
                 self.events.append(CallEnded(call, status, value, pending, error, message))
+            case Streamed():
+                pass
             case _:
                 if isinstance(report, Saving) and not report.checkpoint.namespace:
                     names.saving(report.call, report.checkpoint.id)
                 elif isinstance(report, CallStarted):
                     edits = report.pinned is not None or report.kind == "update"
-                    names.call_started(report.call, report.turn, edits)
+                    names.call_started(report.call, report.turn, edits, _handler_task(report))
                 self.events.append(report)
 
     def identify(self, shown: tuple[Shown, ...], call: int | None = None) -> list[Seen]:
@@ -92,3 +95,11 @@ class Recorder:
         if not candidates:
             return Question(Task(UNNAMED, "unknown"), 0, shown.payload)
         return max(candidates, key=lambda candidate: candidate[:3])[3]
+
+
+def _handler_task(started: CallStarted) -> str:
+    """What a handler does outside the graph is one task for each thing that a caller asks."""
+    if not started.answers:
+        return f"the {started.kind} handler"
+    question = started.answers[0][0]
+    return f"the resume handler for {question.task.path}[{question.position}]"

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from thawline.fuzz.driver.callers import Callers
 from thawline.fuzz.driver.stage import InFlight, Stage
-from thawline.fuzz.worker.protocol import Order, Progress, Returned, Snapshot
+from thawline.fuzz.worker.protocol import Order, Progress, Returned, Snapshot, Streamed
 from thawline.models.history import CallEnded, Disturbed, Moved, Stuck, Waiting
 from thawline.models.moves import (
     DISTURBANCE_NEEDS,
@@ -102,6 +102,8 @@ class Run:
             ),
             sendable_input=self.callers.sendable_input(bool(standings)),
             open_questions=tuple(question for question, _ in self.callers.open),
+            takes_one_answer=stage.traits.takes_one_answer,
+            may_continue=stage.traits.may_continue,
             owes_bare_answer=self.callers.owes_bare_answer(),
             unfinished=bool(standings) or not (last_read.finished or last_read.checkpoint is None),
             resumes=self.callers.resumes(),
@@ -150,6 +152,8 @@ class Run:
         for report in progress.reports:
             if isinstance(report, Returned):
                 self.callers.hear(report)
+            elif isinstance(report, Streamed):
+                self.callers.open = self.stage.recorder.identify(report.shown, report.call)
         if not progress.reached:
             self._running = None
             if call in self.stage.in_flight:

@@ -1,6 +1,7 @@
 """The workers, the clock and the calls in flight during one run."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from thawline.fuzz.driver.pool import Pool
@@ -23,6 +24,12 @@ HANG_SECONDS = 10.0
 """The real time that one move may take. It reports a hang, and never picks a schedule."""
 
 
+_TICK_SECONDS = 0.001
+# A run with other randomness also gets another date, time of day and pace.
+_OTHER_DAY_SECONDS = 3_555_557.3
+_OTHER_TICK_SECONDS = 0.37
+
+
 @dataclass
 class InFlight:
     worker: str
@@ -36,6 +43,8 @@ class Stage:
     ) -> None:
         self.recorder = Recorder()
         self.in_flight: dict[int, InFlight] = {}
+        self.narrates = False
+        self.traits = pool.ready.traits
         self.cut: set[str] = set()
         self.skews: Counter[str] = Counter()
         self.trace: list[tuple[int, str]] = []
@@ -45,7 +54,9 @@ class Stage:
         self._setup = setup
         self._thread_id = thread_id
         self._randomness = randomness
-        self._now = EPOCH
+        self._now = EPOCH + randomness * _OTHER_DAY_SECONDS
+        if randomness:
+            database.backends.set_clock(self._now)
         self._begun: set[str] = set()
         self._lives: Counter[str] = Counter()
         self._blocked: dict[str, frozenset[str]] = {}
@@ -53,11 +64,6 @@ class Stage:
     async def drive(self, call: int, disturb: Disturb | None = None) -> Progress:
         flight = self.in_flight[call]
         name, order, flight.unsent = flight.worker, flight.unsent, None
-        begin = None
-        if name not in self._begun:
-            self._begun.add(name)
-            seed = f"{self._randomness} {name} {self._lives[name]}"
-            begin = Begin(name, self._thread_id, seed, self._setup)
         others = [other.standing for number, other in self.in_flight.items() if number != call]
         progress = await self._ask(
             name,
@@ -68,11 +74,30 @@ class Stage:
                 until=disturb.at if disturb else None,
                 then=disturb.do if disturb else None,
                 patient=not any(standing and standing.can_move for standing in others),
-                begin=begin,
+                begin=self._begin(name),
             ),
         )
         self.trace += [(call, gate.label) for gate in progress.passed]
         return progress
+
+    async def begin_on(self, names: Iterable[str]) -> None:
+        """Otherwise a worker begins the run with its first call."""
+        for name in names:
+            await self._ask(name, Poll(self._world(name), begin=self._begin(name)))
+
+    def _begin(self, name: str) -> Begin | None:
+        if name in self._begun:
+            return None
+        self._begun.add(name)
+        return Begin(
+            name,
+            self._thread_id,
+            f"{self._randomness} {name} {self._lives[name]}",
+            self._setup,
+            tick_seconds=_TICK_SECONDS + self._randomness * _OTHER_TICK_SECONDS,
+            replaces_crashed=self._lives[name] > 0,
+            narrates=self.narrates,
+        )
 
     async def poll(self, passed_seconds: float = 0) -> None:
         """Learn which waiting calls have been let go by what happened in another worker."""

@@ -13,9 +13,10 @@ from typing import IO
 
 import trio
 
-from thawline.fuzz.errors import EngineError, UsageError
+from thawline.fuzz.errors import EngineError, UsageError, ZygoteLost
 from thawline.fuzz.worker.protocol import (
     HEADER_BYTES,
+    NARRATION,
     Broken,
     Command,
     Progress,
@@ -25,8 +26,11 @@ from thawline.fuzz.worker.protocol import (
 
 HASH_SEED = "0"
 
+_OUTPUT_BYTES_MAX = 1 << 20
+
 _ENVIRONMENT = {
     "PYTHONHASHSEED": HASH_SEED,
+    "PYTHONUNBUFFERED": "1",
     "LANGSMITH_TRACING": "false",
     "LANGSMITH_TRACING_V2": "false",
     "LANGCHAIN_TRACING": "false",
@@ -105,15 +109,26 @@ class Zygote:
                     await self._control.send_all(names)
                     pid = int.from_bytes(await _receive_exactly(self._control, HEADER_BYTES))
         except (trio.BrokenResourceError, OSError):
-            raise EngineError(f"cannot start a worker: {self.take_output()}") from None
+            raise ZygoteLost(f"cannot start a worker: {self.take_output()}") from None
         return Worker(pid, trio.SocketStream(trio.socket.from_stdlib_socket(ours)), tag)
+
+    def last_narrated(self) -> str | None:
+        size = os.fstat(self._output.fileno()).st_size
+        tail = os.pread(self._output.fileno(), _OUTPUT_BYTES_MAX, max(0, size - _OUTPUT_BYTES_MAX))
+        _, found, rest = tail.decode(errors="replace").rpartition(NARRATION)
+        return rest.partition("\n")[0] if found else None
+
+    def trim_output(self) -> None:
+        if os.fstat(self._output.fileno()).st_size > _OUTPUT_BYTES_MAX:
+            self._output.truncate(_OUTPUT_BYTES_MAX // 2)
 
     def take_output(self) -> str:
         """The start of what the workers have printed since the last time."""
         printed = os.pread(self._output.fileno(), 2000, 0)
         if printed:
             self._output.truncate(0)
-        return printed.decode(errors="replace")
+        lines = printed.decode(errors="replace").splitlines(keepends=True)
+        return "".join(line for line in lines if not line.startswith(NARRATION))
 
     def close(self) -> None:
         self._control.socket.close()

@@ -8,15 +8,21 @@ from itertools import groupby
 from thawline.fuzz.apps.signatures import without_names
 from thawline.fuzz.driver.engine import Engine, Played
 from thawline.fuzz.driver.lab import Lab
+from thawline.fuzz.search.acquaintance import Acquaintance
+from thawline.fuzz.search.oracle import SerialOracle
 from thawline.fuzz.search.plan import Known, Plan, built_in
-from thawline.models.anomalies import CONTRACTS, Finding, Signature
+from thawline.fuzz.targets.target import is_users
+from thawline.models.anomalies import Finding, Signature
 from thawline.models.history import CallEnded, Disturbed, EffectRan, Saved, Saving, TaskStarted
-from thawline.models.judge import judge
+from thawline.models.judge import Judgement, judge
 from thawline.models.moves import Delete, Fault, Gate, Move, Schedule, Setup, View
 from thawline.models.values import canonical
 from thawline.strategies.moves import Menu, Options
 
 _NODES_MAX = 60_000
+_RESTS_ON_VALUES = frozenset(
+    {"lost-effect", "unapproved-effect", "misrouted-answer", "state-mismatch", "unexpected-error"}
+)
 
 
 @dataclass(frozen=True)
@@ -58,6 +64,10 @@ class Explorer:
         self._nodes = 0
         self._gates: dict[Gate, Gate] = {}
         self._known: tuple[object, Known] | None = None
+        self._oracle: SerialOracle | None = None
+        if is_users(plan.target.app):
+            learnt = engine.acquaintance = engine.acquaintance or Acquaintance(lab, engine, plan)
+            self._known, self._oracle = (None, learnt), learnt.reference
 
     def known(self, setup: Setup) -> Known:
         if self._known is None or self._known[0] != setup.program:
@@ -89,15 +99,27 @@ class Explorer:
         played = self.lab.call(
             lambda: self.engine.play(schedule, known.inputs, known.answers, plan.faults)
         )
-        judgement = judge(played.history, known.reference)
+        judgement = self._judge(played, known)
         self.runs += 1
         self.fingerprints.add(played.fingerprint)
         self.unknowns.update(judgement.unknowns)
-        findings = [f for f in judgement.findings if f.anomaly in CONTRACTS[plan.contract]]
+        findings = [f for f in judgement.findings if f.breaks(plan.contract)]
         if schedule.setup.program is None:
             return played, findings
         self.programs.add(hash(canonical(schedule.setup.program)))
         return played, without_names(findings)
+
+    def _judge(self, played: Played, known: Known) -> Judgement:
+        """Before a user's graph is blamed, make sure that undisturbed runs of it agree."""
+        oracle = self._oracle
+        if oracle is None:
+            return judge(played.history, known.reference)
+        oracle.forget_consulted()
+        while True:
+            judgement = judge(played.history, oracle)
+            in_doubt = any(finding.anomaly in _RESTS_ON_VALUES for finding in judgement.findings)
+            if not (in_doubt and oracle.refine()):
+                return judgement
 
     def forget_if_large(self) -> None:
         if self._nodes > _NODES_MAX:

@@ -45,7 +45,15 @@ class Target:
 
 def check_names(target: Target) -> None:
     if not is_users(target.app):
+        if target.app.endswith(".py"):
+            raise UsageError(f"name the graph in that file, as {target.app}:graph")
         check_name("app", target.app, (*APPS, GENERATED), ", or path/to/file.py:name")
+        if target != Target(target.app, target.guard, target.saver):
+            raise UsageError(
+                f"`{target.app}` is a built-in app; --input, --effect and the like are for your own"
+            )
+    if target.handlers and target.guard != "none":
+        raise UsageError("--guard cannot reach inside --handlers; use the guard in the handlers")
     for what, name, known in (("guard", target.guard, GUARDS), ("saver", target.saver, SAVERS)):
         if ":" not in name:
             check_name(what, name, known, ", or path/to/file.py:name")

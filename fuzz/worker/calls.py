@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from thawline.fuzz.worker.baton import BATON, Strand, current_call
-from thawline.fuzz.worker.protocol import Report
+from thawline.fuzz.worker.protocol import Report, Shown
 from thawline.models.moves import Disturbance, GateKind
 
 reports: list[Report] = []
@@ -37,6 +37,8 @@ class Call:
     id: int
     thread_id: str
     gated: bool = True
+    guarding: Any = None
+    """The `Guarding` that its effects go through, whichever thread they are on."""
     holds: list[Hold] = field(default_factory=list)
     lock_waits: dict[str, Hold] = field(default_factory=dict)
     """By the name of the connection that waits."""
@@ -44,14 +46,23 @@ class Call:
     task_labels: dict[str, str] = field(default_factory=dict)
     """By LangGraph's task id."""
     positions: Counter[str] = field(default_factory=Counter)
+    asking: dict[str, Shown] = field(default_factory=dict)
+    """The questions that its latest run of the graph has raised, by task."""
+    graph_error: BaseException | None = None
+    """What that run raised, which a handler may have caught."""
+    has_acted: bool = False
+    """It has begun a write or an effect."""
     cancel: Callable[[], object] | None = None
     disturbed: bool = False
+    """It was cancelled, or its connections were cut."""
+    met_error: bool = False
     replied: bool = False
     """Its caller has heard back. A cancelled call may still have threads at work."""
     ended: bool = False
     _arrivals: Counter[str] = field(default_factory=Counter)
 
     def hold(self, kind: GateKind, label: str) -> Hold:
+        self.has_acted |= kind in ("write", "effect")
         self._arrivals[label] += 1
         occurrence = self._arrivals[label]
         hold = Hold(label if occurrence == 1 else f"{label} #{occurrence}", kind)

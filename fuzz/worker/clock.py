@@ -8,9 +8,6 @@ import time_machine
 
 from thawline.fuzz.worker.protocol import EPOCH
 
-TICK_SECONDS = 0.001
-"""The time that each gate takes, so that checkpoint ids follow the order of the schedule."""
-
 _uuid_source = random.Random()
 
 
@@ -22,6 +19,7 @@ def install() -> None:
 class WallClock:
     def __init__(self) -> None:
         self.now = EPOCH
+        self.tick_seconds = 0.0
         self._skew = 0
         self._traveller = time_machine.travel(EPOCH, tick=False).start()
 

@@ -7,17 +7,23 @@ from typing import Any
 import psycopg
 from langgraph.errors import EmptyInputError, InvalidUpdateError
 
+from thawline.fuzz.targets.handling import HandlerRefused, Opaque
 from thawline.fuzz.targets.importing import explain
 from thawline.fuzz.worker.calls import Call, InjectedError
 from thawline.fuzz.worker.plain import plain, show
 from thawline.fuzz.worker.protocol import Order, Returned
 from thawline.guards import NotAccepted, OutcomeUnknown
-from thawline.models.history import Status
+from thawline.models.history import UNSEEN, Status
 
 
 def returned(call: Call, order: Order, result: Any) -> Returned:
     if order.kind in ("update", "delete"):
         return Returned(call.id, "ok")
+    if isinstance(result, Opaque):
+        if call.graph_error is not None:  # A handler may turn it into a response.
+            return raised(call, order, call.graph_error)
+        status: Status = "unknown" if call.disturbed or call.met_error else "ok"
+        return Returned(call.id, status, UNSEEN, tuple(call.asking.values()))
     questions = ()
     if isinstance(result, dict) and "__interrupt__" in result:
         result = dict(result)
@@ -33,6 +39,8 @@ def raised(call: Call, order: Order, error: BaseException) -> Returned:
 def _status(call: Call, order: Order, error: BaseException) -> Status:
     if isinstance(error, NotAccepted) or _langgraph_refused(order, error):
         return "refused"
+    if isinstance(error, HandlerRefused):
+        return "unknown" if call.has_acted else "refused"
     for cause in _causes(error):
         if isinstance(cause, OutcomeUnknown | InjectedError):
             return "unknown"
@@ -46,7 +54,7 @@ def _langgraph_refused(order: Order, error: BaseException) -> bool:
         return order.kind != "invoke"
     if isinstance(error, InvalidUpdateError):
         return order.kind == "update"
-    return not order.by_id and isinstance(error, RuntimeError) and "pending interrupt" in str(error)
+    return isinstance(error, RuntimeError) and "pending interrupt" in str(error)
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

@@ -47,6 +47,11 @@ def _segment(metadata: dict[str, Any]) -> str:
     return str(metadata["langgraph_node"])
 
 
+def _is_call(metadata: dict[str, Any]) -> bool:
+    path = metadata.get("langgraph_path") or ()
+    return bool(path) and path[0] == "__pregel_push" and not isinstance(path[1], int)
+
+
 def _gating(decide: Callable[..., _Wanted]) -> Any:
     """A callback that is a coroutine for the async manager and a function for the sync one."""
 
@@ -91,6 +96,8 @@ class Watcher(BaseCallbackHandler):
         if not namespace:
             with_input = inputs is not None and not isinstance(inputs, langgraph.types.Command)
             reports.append(RunBegan(call.id, with_input))
+            call.asking.clear()
+            call.graph_error = None
             return None
         parent = self._namespaces.get(parent_run_id) if parent_run_id else None
         if parent is None or parent == namespace:
@@ -100,12 +107,16 @@ class Watcher(BaseCallbackHandler):
         label = f"{path} (step {step})"
         call.task_labels[namespace.rpartition(":")[2]] = label
         call.positions[namespace] = 0
-        reports.append(TaskEntered(call.id, namespace, parent, segment, step))
+        reports.append(TaskEntered(call.id, namespace, parent, segment, step, _is_call(metadata)))
         return None if segment == "__start__" else ("node", f"node {label}")
 
     def _model_started(self, *_: Any, metadata: dict[str, Any] | None = None, **__: Any) -> _Wanted:
         namespace = (metadata or {}).get(_NAMESPACE, "")
         return "model", f"model call in {task_label(self._call, namespace)}"
+
+    def on_chain_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
+        if not self._namespaces.get(run_id) and not isinstance(error, GeneratorExit):
+            self._call.graph_error = error
 
     on_chain_start = _gating(_chain_started)
     on_chat_model_start = _gating(_model_started)
@@ -132,7 +143,8 @@ def install() -> None:
         try:
             answer = original(value, *args, **kwargs)
         except GraphInterrupt as raised:
-            reports.append(Raised(call.id, namespace, position, show(raised.args[0][0])))
+            shown = call.asking[namespace] = show(raised.args[0][0])
+            reports.append(Raised(call.id, namespace, position, shown))
             raise
         question = Question(Task(UNNAMED, namespace), position, plain(value))
         reports.append(Answered(call.id, question, plain(answer)))

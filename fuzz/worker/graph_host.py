@@ -1,17 +1,22 @@
 """A worker whose calls drive a graph."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
+from thawline.fuzz.errors import UsageError
 from thawline.fuzz.targets.importing import blamed_on
 from thawline.fuzz.targets.savers import SHALLOW_CLASSES, STOCK_CLASSES
-from thawline.fuzz.worker import endings, saver_gates, world
+from thawline.fuzz.targets.target import is_users
+from thawline.fuzz.worker import endings, saver_gates
 from thawline.fuzz.worker.calls import Call, reports
 from thawline.fuzz.worker.graph_gates import Watcher, watcher
 from thawline.fuzz.worker.host import Host
-from thawline.fuzz.worker.protocol import Begin, Load, Order, Ready
+from thawline.fuzz.worker.network import Network
+from thawline.fuzz.worker.protocol import Begin, Drive, Load, Order, Progress, Ready
 from thawline.fuzz.worker.reading import read
 from thawline.fuzz.worker.rig import Parts, Rig
+from thawline.models.moves import Setup
 
 
 class GraphHost(Host):
@@ -21,15 +26,22 @@ class GraphHost(Host):
         self._retired: list[Rig] = []
         for saver_class in (*STOCK_CLASSES, *SHALLOW_CLASSES):
             saver_gates.install(saver_class)
-        self._parts: Parts = self.do(False, lambda: Parts(load.target, load.access))
-        modes = self._parts.savers.modes()
-        with blamed_on(f"setting up --saver {load.target.saver} and --guard {load.target.guard}"):
-            rig = self._rig(modes[0], load.create_tables)
+        target = load.target
+        if is_users(target.app):
+            self.link.network = Network(load.access.dsn, target.allow)
+        with self._naming_refusals():
+            self._parts: Parts = self.do(False, lambda: Parts(target, load.access))
+            modes = self._parts.savers.modes()
+            with blamed_on(f"setting up --saver {target.saver} and --guard {target.guard}"):
+                rig = self._rig(modes[0], load.create_tables)
+            if is_users(target.app):
+                rig.build(Setup(use_async=modes[0]), self.do, load.create_tables)
         self.ready = Ready(
             sync=False in modes,
             async_=True in modes,
             stock_tables=self._parts.savers.is_stock,
             keeps_lineage=not isinstance(rig.saver, SHALLOW_CLASSES),
+            traits=self._parts.app.traits(),
             libraries=self.libraries(),
         )
 
@@ -39,20 +51,44 @@ class GraphHost(Host):
             with suppress(Exception):  # Its connections are broken.
                 self.do(rig.use_async, rig.close)
         self._retired.clear()
-        self._rig(begin.setup.use_async).build(begin.setup)
+        rig = self._rig(begin.setup.use_async)
+        rig.build(begin.setup, self.do)
+        if not begin.replaces_crashed:
+            self._parts.app.reset(rig.graph, begin.setup, self.do)
+
+    def drive(self, drive: Drive) -> Progress:
+        progress = super().drive(drive)
+        network = self.link.network
+        if network and network.refusal:
+            # A pool connects on threads of its own, and its caller merely times out.
+            failed = any(
+                getattr(report, "error", "") == "PoolTimeout" for report in progress.reports
+            )
+            if network.refused_a_call or failed:
+                raise UsageError(network.refusal)
+        return progress
+
+    @contextmanager
+    def _naming_refusals(self) -> Iterator[None]:
+        try:
+            yield
+        except UsageError as error:
+            refusal = self.link.network and self.link.network.refusal
+            if not refusal or refusal in str(error):
+                raise
+            raise UsageError(f"{error}; before that, {refusal}") from None
 
     def start(self, number: int, order: Order) -> None:
         begin = self.begin
         self._retire_cut_rigs()
         rig = self._rig(begin.setup.use_async)
-        rig.build(begin.setup)
-        call = Call(number, begin.thread_id, gated=order.kind != "read")
+        rig.build(begin.setup, self.do)
+        call = Call(number, begin.thread_id, gated=order.kind != "read", guarding=rig.guarding)
 
         def body() -> Any:
             if order.kind == "read":
                 return read(rig, rig.config(begin), order)
             watcher.set(Watcher(call))
-            world.guarding.set(rig.guarding)
             return rig.carry_out(order, begin)
 
         def finish(result: Any, error: BaseException | None) -> None:

@@ -30,6 +30,7 @@ from thawline.models.moves import Disturbance, Gate
 
 _ROW_LOCKS = ("transactionid", "tuple")
 _RUNS_PER_COLLECTION = 20
+_SETUP_TIMERS_MAX = 10_000
 
 Finish = Callable[[Any, BaseException | None], None]
 """Hears what some work returned, or what it raised."""
@@ -68,6 +69,7 @@ class Host:
         call = self._calls[drive.call]
         others = [other for other in self._calls.values() if other is not call]
         scheduler = Scheduler(drive, call, others, self._clock, self.link.backends)
+        scheduler.narrates = self.begin.narrates
         BATON.run(scheduler.step)
         if scheduler.reached and drive.then:
             self._disturb(call, scheduler.reached, drive.then)
@@ -75,6 +77,8 @@ class Host:
 
     def poll(self, poll: Poll) -> Progress:
         self._see(poll.world)
+        if poll.begin:
+            self._begin_run(poll.begin)
         if poll.passed_seconds:
             BATON.monotonic += poll.passed_seconds
             if self.link.time_out_idle_transactions():
@@ -89,6 +93,7 @@ class Host:
 
     def _begin_run(self, begin: Begin) -> None:
         self.begin = begin
+        self._clock.tick_seconds = begin.tick_seconds
         BATON.timers[:] = timers_of(None)
         self._runs += 1
         if self._runs % _RUNS_PER_COLLECTION == 0:
@@ -164,14 +169,15 @@ class Host:
             return
         if self._loop is None:
             self._loop = Loop()
-            BATON.spawn(self._loop.run_forever)
+            BATON.spawn(self._loop.run_for_good)
         asyncio.run_coroutine_threadsafe(ajob(), self._loop)
 
     def do(self, use_async: bool, work: Callable[[], Any]) -> Any:
         """Do work that belongs to no call, and so meets no gate."""
         outcome: list[tuple[Any, BaseException | None]] = []
         self._launch(use_async, work, lambda result, error: outcome.append((result, error)))
-        BATON.run(lambda: not outcome and _fire_next_timer())
+        patience = iter(range(_SETUP_TIMERS_MAX, 0, -1))
+        BATON.run(lambda: not outcome and bool(next(patience, 0)) and _fire_next_timer())
         if not outcome:
             raise UsageError("setting up the target waits for something that never happens")
         result, error = outcome[0]
@@ -184,6 +190,7 @@ class Host:
             hold.delayed = True
         elif how in ("fail", "fail-before", "fail-after"):
             hold.failure = how
+            call.met_error = True
         elif how == "partition":
             self.link.cut()
             self._mark_disturbed()

@@ -4,7 +4,7 @@ import itertools
 import os
 import select
 import socket
-from collections.abc import Generator
+from collections.abc import Generator, Mapping
 from contextlib import suppress
 from typing import Any
 from weakref import WeakKeyDictionary, WeakSet
@@ -16,6 +16,7 @@ from psycopg.waiting import Wait
 from thawline.fuzz.postgres.backends import Backends
 from thawline.fuzz.worker.baton import current_call
 from thawline.fuzz.worker.calls import Call, Hold, await_release, wait
+from thawline.fuzz.worker.network import Network
 from thawline.fuzz.worker.protocol import Access
 
 # Only how soon to ask the server whether a silent statement is blocked; never what happens.
@@ -28,6 +29,7 @@ class Link:
     def __init__(self, access: Access, tag: str) -> None:
         self.access = access
         self.backends = Backends(access.direct_dsn)
+        self.network: Network | None = None
         self.connected = True
         self.was_cut = False
         self.blocked_elsewhere: frozenset[str] = frozenset()
@@ -37,7 +39,9 @@ class Link:
         self._names: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
         self._times_out: WeakSet[Any] = WeakSet()
 
-    def new_name(self) -> str:
+    def new_name(self, conninfo: str, options: Mapping[str, Any]) -> str:
+        if self.network:
+            self.network.check_postgres(conninfo, options)
         if not self.connected:
             raise psycopg.OperationalError("thawline has cut this worker from the database")
         return f"{self._tag}{next(self._numbers)}."

@@ -3,6 +3,7 @@
 import asyncio
 import selectors
 from collections.abc import Callable
+from contextlib import suppress
 from contextvars import Context, copy_context
 from typing import Any
 
@@ -62,6 +63,12 @@ class Loop(asyncio.SelectorEventLoop):
         self._turns = _Selector()
         super().__init__(self._turns)
         self.set_task_factory(lambda loop, coro, **options: _Task(coro, loop=loop, **options))
+
+    def run_for_good(self) -> None:
+        while True:
+            # asyncio lets these out of the loop, after it has failed the task that raised them.
+            with suppress(SystemExit, KeyboardInterrupt):
+                self.run_forever()
 
     def create_future(self) -> asyncio.Future[Any]:
         return _Future(loop=self)

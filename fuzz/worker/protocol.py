@@ -1,11 +1,13 @@
 """The messages between the driver and a worker. The driver never imports LangGraph."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from thawline.fuzz.targets.target import Target
 from thawline.models.history import CallKind, Checkpoint, Event, Status
 from thawline.models.moves import Disturbance, Gate, Setup
+from thawline.models.reference import Effect
 from thawline.models.values import Json
 
 HEADER_BYTES = 4
@@ -15,6 +17,8 @@ EPOCH = 1_767_225_600.0
 """Where the virtual wall clock stands when a run begins: 2026-01-01, 00:00 UTC."""
 
 GRAPH_HOST = "thawline.fuzz.worker.graph_host:GraphHost"
+
+NARRATION = "thawline passes "
 
 UNNAMED = -1
 """The turn of a task as a worker reports it. Its path is LangGraph's namespace, with ids."""
@@ -45,6 +49,20 @@ class Load:
 
 
 @dataclass(frozen=True)
+class Traits:
+    """What is particular to a user's app."""
+
+    prefers_async: bool = False
+    takes_one_answer: bool = False
+    may_continue: bool = True
+    declared_effects: tuple[str, ...] = ()
+    has_invariants: bool = False
+    resets: bool = False
+    """It has a hook that each worker must run before a run's first call."""
+    secrets: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Ready:
     """What loading the target showed."""
 
@@ -53,7 +71,7 @@ class Ready:
     async_: bool = True
     stock_tables: bool = True
     keeps_lineage: bool = True
-    nodes: tuple[str, ...] = ()
+    traits: Traits = field(default_factory=Traits)
     libraries: tuple[str, ...] = ()
     """Installed modules that it imported, to warm later workers with."""
 
@@ -80,6 +98,11 @@ class Begin:
     thread_id: str
     seed: str
     setup: Setup
+    tick_seconds: float = 0.001
+    """The time that each gate takes, so that checkpoint ids follow the order of the schedule."""
+    replaces_crashed: bool = False
+    narrates: bool = False
+    """Print each gate, since the worker may not live to report it."""
 
 
 @dataclass(frozen=True)
@@ -115,6 +138,8 @@ class Order:
     """The `configurable` of an earlier checkpoint."""
     with_past: bool = False
     with_stored: bool = False
+    ledger: tuple[Effect, ...] | None = None
+    """Check the user's invariants against this and the state."""
 
 
 @dataclass(frozen=True)
@@ -138,6 +163,7 @@ class Poll:
 
     world: World
     passed_seconds: float = 0
+    begin: Begin | None = None
 
 
 @dataclass(frozen=True)
@@ -161,6 +187,8 @@ class TaskEntered:
     """The namespace of the task that this one runs inside, if any."""
     segment: str
     step: int
+    is_call: bool = False
+    """Whether it is a `@task` that its parent called."""
 
 
 @dataclass(frozen=True)
@@ -171,6 +199,14 @@ class Raised:
     namespace: str
     position: int
     shown: Shown
+
+
+@dataclass(frozen=True)
+class Streamed:
+    """The caller has seen these questions, and the call is still in flight."""
+
+    call: int
+    shown: tuple[Shown, ...]
 
 
 @dataclass(frozen=True)
@@ -203,9 +239,10 @@ class Snapshot:
     finished: bool
     past: tuple[Earlier, ...] = ()
     stored: tuple[Checkpoint, ...] = ()
+    violations: tuple[tuple[str, str], ...] = ()
 
 
-Report: TypeAlias = Event | RunBegan | RootLoaded | TaskEntered | Raised | Returned
+Report: TypeAlias = Event | RunBegan | RootLoaded | TaskEntered | Raised | Streamed | Returned
 
 
 @dataclass(frozen=True)

@@ -9,14 +9,17 @@ from langchain_core.runnables import RunnableConfig
 
 from thawline.fuzz.errors import UsageError
 from thawline.fuzz.guarded.registry import GUARDS
+from thawline.fuzz.targets.graph_source import Do
 from thawline.fuzz.targets.importing import blamed_on, import_object
 from thawline.fuzz.targets.savers import SaverSource, connect_options
-from thawline.fuzz.targets.subject import BuiltIn
-from thawline.fuzz.targets.target import Target
+from thawline.fuzz.targets.subject import BuiltIn, Subject
+from thawline.fuzz.targets.target import Target, is_users
+from thawline.fuzz.targets.user_app import UserApp
 from thawline.fuzz.worker import saver_gates
 from thawline.fuzz.worker.guarding import Guarding, Request, Saver
 from thawline.fuzz.worker.protocol import Access, Begin, Order
 from thawline.models.moves import Setup
+from thawline.models.reference import Effect
 
 
 class Parts:
@@ -26,7 +29,7 @@ class Parts:
         self.target = target
         self.access = access
         self.savers = SaverSource(target.saver, access)
-        self.app = BuiltIn(target)
+        self.app: Subject = UserApp(target, access) if is_users(target.app) else BuiltIn(target)
         self._guard = import_object(GUARDS.get(target.guard, target.guard))
 
     def new_guarding(self) -> Guarding:
@@ -48,11 +51,13 @@ class Rig:
         self.graph: Any = None
         self._parts = parts
         self._guarded_saver: Saver
+        self._store: Any = None
         self._program: object = None
         self._stack = ExitStack()
         self._astack = AsyncExitStack()
 
     def open(self, create_tables: bool) -> Awaitable[None] | None:
+        self._store = self._parts.app.open_store(self._stack, create_tables)
         if self.use_async:
             return self._aopen(create_tables)
         self._adopt(self._parts.savers.open(self._stack))
@@ -83,14 +88,18 @@ class Rig:
         self._stack.close()
         return self._astack.aclose() if self.use_async else None
 
-    def build(self, setup: Setup) -> None:
+    def build(self, setup: Setup, do: Do, is_first: bool = False) -> None:
+        app = self._parts.app
         if self.graph is None or setup.program != self._program:
-            self.graph = self._parts.app.build(self._guarded_saver, setup)
+            self.graph = app.build(self._guarded_saver, self._store, setup, do, is_first)
             self._program = setup.program
+        app.attach(self.graph, self._guarded_saver, self._store)
+
+    def violations(self, ledger: tuple[Effect, ...], state: Any) -> tuple[tuple[str, str], ...]:
+        return self._parts.app.violations(ledger, state)
 
     def config(self, begin: Begin, pinned: Any = None) -> RunnableConfig:
-        configurable = {**(pinned or {}), "thread_id": begin.thread_id}
-        return {"configurable": configurable}
+        return self._parts.app.config(begin.thread_id, pinned)
 
     def carry_out(self, order: Order, begin: Begin) -> Any:
         config, prefix = self.config(begin, order.pinned), "a" if self.use_async else ""
@@ -101,9 +110,9 @@ class Rig:
         request = Request(
             kind=cast(Any, order.kind),
             config=config,
-            options={"durability": begin.setup.durability},
+            options={"durability": begin.setup.durability, **self._parts.app.options()},
             input=order.input,
             answers=tuple((pickle.loads(shown.pickled), value) for shown, value in order.answers),
             by_id=order.by_id,
         )
-        return getattr(self.guarding, f"{prefix}call")(self.graph, request)
+        return self._parts.app.call(self.graph, self.guarding, request, self.use_async)

@@ -1,10 +1,12 @@
 """Decides which gate of the driven call opens next."""
 
+import os
+
 from thawline.fuzz.postgres.backends import Backends
 from thawline.fuzz.worker.baton import BATON, Timer
 from thawline.fuzz.worker.calls import Call, Hold
-from thawline.fuzz.worker.clock import TICK_SECONDS, WallClock
-from thawline.fuzz.worker.protocol import Drive
+from thawline.fuzz.worker.clock import WallClock
+from thawline.fuzz.worker.protocol import NARRATION, Drive
 from thawline.models.moves import Gate, GateKind, can_disturb
 
 # Left alone, a saver call that has begun goes on, and saves land before the graph moves on.
@@ -29,6 +31,7 @@ class Scheduler:
         self._clock = clock
         self._backends = backends
         self._sleeps = 0
+        self.narrates = False
         self.passed: list[Gate] = []
         self.reached: Hold | None = None
 
@@ -50,8 +53,10 @@ class Scheduler:
             return False
         contested = hold.kind != "sql" and not hold.delayed and len(holds) > 1
         self.passed.append(Gate(hold.label, hold.kind, contested))
+        if self.narrates and hold.kind in ("node", "effect", "model"):
+            os.write(2, f"\n{NARRATION}{hold.label}\n".encode(errors="replace"))
         call.holds.remove(hold)
-        self._clock.advance(TICK_SECONDS)
+        self._clock.advance(self._clock.tick_seconds)
         hold.release()
         return True
 

@@ -129,15 +129,15 @@ def _flush_after(owner: type, name: str) -> None:
 def _name_connections(owner: Any, link: Link) -> None:
     original = owner.connect.__func__
 
-    def connect(cls: type, *args: Any, **kwargs: Any) -> Any:
-        name = link.new_name()
-        connection = original(cls, *args, **{**kwargs, "application_name": name})
+    def connect(cls: type, conninfo: str = "", **kwargs: Any) -> Any:
+        name = link.new_name(conninfo, kwargs)
+        connection = original(cls, conninfo, **{**kwargs, "application_name": name})
         link.adopt(connection, name)
         return connection
 
-    async def aconnect(cls: type, *args: Any, **kwargs: Any) -> Any:
-        name = link.new_name()
-        connection = await original(cls, *args, **{**kwargs, "application_name": name})
+    async def aconnect(cls: type, conninfo: str = "", **kwargs: Any) -> Any:
+        name = link.new_name(conninfo, kwargs)
+        connection = await original(cls, conninfo, **{**kwargs, "application_name": name})
         link.adopt(connection, name)
         return connection
 

@@ -1,7 +1,8 @@
 """The outside world as an app meets it: each effect is a gate, then an entry in the ledger."""
 
 import inspect
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import wraps
@@ -9,7 +10,6 @@ from typing import Any, TypeVar, cast
 
 from thawline.fuzz.worker.calls import Call, agate, gate, gated_call, reports
 from thawline.fuzz.worker.graph_gates import current_namespace, task_label
-from thawline.fuzz.worker.guarding import Guarding
 from thawline.fuzz.worker.plain import plain
 from thawline.fuzz.worker.protocol import UNNAMED
 from thawline.models.history import EffectRan
@@ -17,13 +17,12 @@ from thawline.models.reference import Effect, Task
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-guarding: ContextVar[Guarding] = ContextVar("thawline_guarding")
-
 
 @dataclass
 class Surroundings:
     worker_name: str = "A"
     effects_run: set[str] = field(default_factory=set)
+    key_arguments: dict[str, str] = field(default_factory=dict)
 
 
 surroundings = Surroundings()
@@ -38,20 +37,51 @@ def has_run(name: str) -> bool:
     return name in surroundings.effects_run
 
 
+def key_argument(name: str, arguments: dict[str, Any]) -> tuple[dict[str, Any], str | None]:
+    """Split off the argument that the user named as this effect's idempotency key."""
+    wanted = surroundings.key_arguments.get(name)
+    key = arguments.get(wanted) if wanted else None
+    others = {argument: value for argument, value in arguments.items() if argument != wanted}
+    return others, None if key is None else str(key)
+
+
+_enclosing: ContextVar["_Attempt | None"] = ContextVar("thawline_attempt", default=None)
+
+
 class _Attempt:
     def __init__(self, call: Call, name: str, arguments: Any) -> None:
         namespace = current_namespace()
         self._call = call
         self._effect = Effect(Task(UNNAMED, namespace), name, plain(arguments))
+        self._has_inner_effect = False
         self.label = f"effect {name} in {task_label(call, namespace)}"
+        if outer := _enclosing.get():
+            outer._has_inner_effect = True
 
-    def enter_in_ledger(self, key: str | None) -> None:
+    @contextmanager
+    def happening(self, key: str | None, once_done: bool) -> Iterator[None]:
+        """A tool counts once it is done: it may ask first, or leave the work to another effect."""
+        if not once_done:
+            self._enter_in_ledger(key)
+        token = _enclosing.set(self)
+        try:
+            yield
+        finally:
+            _enclosing.reset(token)
+        if once_done and not self._has_inner_effect:
+            self._enter_in_ledger(key)
+
+    def _enter_in_ledger(self, key: str | None) -> None:
         surroundings.effects_run.add(self._effect.name)
         reports.append(EffectRan(self._call.id, self._effect, key))
 
 
 def perform(
-    name: str, arguments: Any, body: Callable[[], Any] = lambda: None, key: str | None = None
+    name: str,
+    arguments: Any,
+    body: Callable[[], Any] = lambda: None,
+    key: str | None = None,
+    once_done: bool = False,
 ) -> Any:
     """`key` is the app's own idempotency key, if it sends one."""
     call = gated_call()
@@ -61,10 +91,10 @@ def perform(
 
     def run(guard_key: str | None) -> Any:
         gate("effect", attempt.label)
-        attempt.enter_in_ledger(guard_key or key)
-        return body()
+        with attempt.happening(guard_key or key, once_done):
+            return body()
 
-    return guarding.get().effect(name, arguments, run)
+    return call.guarding.effect(name, arguments, run)
 
 
 async def aperform(
@@ -72,6 +102,7 @@ async def aperform(
     arguments: Any,
     body: Callable[[], Awaitable[Any]] | None = None,
     key: str | None = None,
+    once_done: bool = False,
 ) -> Any:
     call = gated_call()
     if call is None:
@@ -80,10 +111,10 @@ async def aperform(
 
     async def run(guard_key: str | None) -> Any:
         await agate("effect", attempt.label)
-        attempt.enter_in_ledger(guard_key or key)
-        return await body() if body else None
+        with attempt.happening(guard_key or key, once_done):
+            return await body() if body else None
 
-    return await guarding.get().aeffect(name, arguments, run)
+    return await call.guarding.aeffect(name, arguments, run)
 
 
 def effect(function: Function) -> Function:
