@@ -1,5 +1,6 @@
 import itertools
 import threading
+from contextlib import closing
 
 import psycopg
 import pytest
@@ -7,6 +8,7 @@ import trio
 from hypothesis import settings
 from psycopg.conninfo import make_conninfo
 
+from support.labs import Bench, lab_in_background
 from thawline.fuzz.postgres.server import scratch_database
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -51,3 +53,17 @@ def dsn(server):
         admin.execute(f"CREATE DATABASE {name}")
         yield make_conninfo(server, dbname=name)
         admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture(scope="session")
+def bench(server):
+    """Real workers, which stay up from test to test for as long as the target is the same."""
+    with lab_in_background(server) as lab, closing(Bench(lab)) as shared:
+        yield shared
+
+
+@pytest.fixture
+def lab(bench):
+    """The same lab with no engine open, for code that opens its own."""
+    bench.close()
+    return bench.lab

@@ -1,0 +1,73 @@
+import pytest
+
+from support.runs import planted
+from thawline.fuzz.search.campaign import Budget, fuzz
+from thawline.fuzz.search.plan import Plan
+from thawline.fuzz.targets.target import Target
+from thawline.models.moves import Resume
+
+RUNS_MAX = 400
+
+
+@pytest.fixture(autouse=True)
+def no_earlier_cases(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def search(lab, plan, **limits):
+    return fuzz(lab, plan, Budget(seed=1, seconds=None, **limits), lambda event: None)
+
+
+def anomalies(end):
+    return {found.case.finding.anomaly for found in end.findings}
+
+
+def test_the_double_deletion_is_found_and_shrunk_to_two_resumes(lab):
+    end = search(lab, Plan(Target("approval"), "at-most-once"), runs=RUNS_MAX, findings=1)
+    case = end.findings[0].case
+    assert (case.finding.anomaly, case.shrunk, case.faults) == (
+        "duplicate-effect",
+        True,
+        ("overlap",),
+    )
+    assert sum(isinstance(move, Resume) for move in case.moves) == 2
+    assert len(case.moves) <= 6
+
+
+@pytest.mark.parametrize(
+    ("app", "anomaly"),
+    [
+        ("form-conditional", "misrouted-answer"),
+        ("form-while-true", "duplicate-effect"),
+        ("form-effect-between", "duplicate-effect"),
+    ],
+)
+def test_a_broken_form_fails_with_no_fault(lab, app, anomaly):
+    assert anomalies(search(lab, Plan(Target(app), faults=()), runs=RUNS_MAX, findings=1)) == {
+        anomaly
+    }
+
+
+@pytest.mark.parametrize(
+    "plan",
+    [
+        Plan(Target("form"), faults=()),
+        Plan(Target("parallel-approvals"), faults=()),
+        Plan(Target("approval", "claim"), "at-most-once"),
+    ],
+    ids=lambda plan: plan.target.app,
+)
+def test_a_sound_app_passes(lab, plan):
+    end = search(lab, plan, runs=15)
+    assert (end.verdict, end.runs) == ("pass", 15)
+
+
+def test_no_run_is_inconclusive(lab):
+    end = search(lab, Plan(Target("approval")), runs=0)
+    assert (end.verdict, end.reason) == ("inconclusive", "no schedule ran to its end")
+
+
+def test_runs_that_reach_no_node_are_inconclusive(lab):
+    plan = Plan(Target("approval", planted("RefusesEverything")), "at-most-once")
+    end = search(lab, plan, runs=3)
+    assert (end.verdict, end.reason) == ("inconclusive", "no call reached a node of the graph")

@@ -1,0 +1,30 @@
+"""Guards that are wrong on purpose, for the anomalies that no built-in app shows."""
+
+from thawline.fuzz.worker.guarding import Guarding
+from thawline.fuzz.worker.world import perform
+from thawline.guards import NotAccepted
+
+
+class DeletesAnother(Guarding):
+    def call(self, graph, request):
+        if request.kind == "invoke":
+            perform("delete_record", {"record_id": 7})
+        return super().call(graph, request)
+
+
+class ReturnsNothing(Guarding):
+    def call(self, graph, request):
+        result = super().call(graph, request)
+        return {} if request.kind == "resume" else result
+
+
+class ChokesOnAnswers(Guarding):
+    def call(self, graph, request):
+        if request.kind == "resume":
+            raise ValueError("\x1b[2J\x1b]0;title\x07[bold]no such answer")
+        return super().call(graph, request)
+
+
+class RefusesEverything(Guarding):
+    def call(self, graph, request):
+        raise NotAccepted("closed")
