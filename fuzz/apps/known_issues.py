@@ -99,6 +99,7 @@ def _writes_a_delta_at_once(run: Situation) -> bool:
 
 
 _ASKS_AGAIN = "lists a question that is not pending"
+_RUNS_AGAIN = "a later call runs a finished task again|some start too often"
 
 KNOWN_ISSUES = (
     KnownIssue("parallel_tasks_hide_question", "", _tasks_ask_at_once, "leaves out a question"),
@@ -109,7 +110,7 @@ KNOWN_ISSUES = (
         "retry_repeats_tasks",
         "",
         lambda run: any(work.tasks for work in _retried_late(run)),
-        _ASKS_AGAIN,
+        f"{_ASKS_AGAIN}|{_RUNS_AGAIN}|a retry within one call|a repeated resume lands",
     ),
     KnownIssue("topic_repeats_writes", "", _saves_a_topic_late, "`topic` is too long"),
     KnownIssue(
@@ -124,6 +125,11 @@ KNOWN_ISSUES = (
         lambda run: any(work.questions for work in _retried_late(run)),
         _ASKS_AGAIN,
     ),
-    KnownIssue("subgraph_repeats_tasks", "<1.3", _subgraph_waits_beside_a_task, _ASKS_AGAIN),
+    KnownIssue(
+        "subgraph_repeats_tasks",
+        "<1.3",
+        _subgraph_waits_beside_a_task,
+        f"{_ASKS_AGAIN}|{_RUNS_AGAIN}",
+    ),
     KnownIssue("delta_reorders_writes", "<1.3", _writes_a_delta_at_once, "`delta` is out of order"),
 )

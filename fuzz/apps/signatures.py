@@ -6,11 +6,16 @@ from dataclasses import replace
 from thawline.models.anomalies import Finding
 
 _PATH = re.compile(r"(?:\w+/)*\b(?:(node|task|subgraph)\d+|(main))\b")
+_WRONG_UNDISTURBED = re.compile(r"a wrong (result|read)(: .*)?")
+# Once the state has gone wrong with no fault to blame, the rest of the run follows from that.
+_CONSEQUENCES = ("unapproved-effect", "lost-effect", "stuck-thread")
 _CALL_KINDS = ("invoke", "resume", "continue")
 
 
 def without_names(findings: list[Finding]) -> list[Finding]:
     """Names are numbers in reading order, so they change as a program shrinks."""
+    if any(_WRONG_UNDISTURBED.fullmatch(finding.cause) for finding in findings):
+        findings = [finding for finding in findings if finding.anomaly not in _CONSEQUENCES]
     nameless = [
         replace(finding, subject=_subject(finding.subject), cause=_kinds(finding.cause))
         for finding in findings

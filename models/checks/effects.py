@@ -9,7 +9,7 @@ from thawline.models.anomalies import Finding, Result, Unknown
 from thawline.models.checks.facts import Call, Facts, node_of, shown, times
 from thawline.models.checks.legal import LegalOutcomes
 from thawline.models.checks.state import fits_call, fits_read
-from thawline.models.history import Asked, EffectRan, TaskStarted
+from thawline.models.history import Answered, Asked, EffectRan, TaskStarted
 from thawline.models.reference import Effect, Task
 from thawline.models.values import canonical, matches
 
@@ -92,8 +92,11 @@ def _why_repeated(facts: Facts, first: Entry, second: Entry) -> str:
         return "a run from an earlier checkpoint repeats a task that came before it"
     if first.call is second.call:
         return "a retry within one call"
+    # A question that was answered, and is asked all the same, is no part of that design.
+    answered = [one.question for _, one in facts.each(Answered) if one.call == first.call.number]
     if any(
         asked.call == first.call.number
+        and asked.question not in answered
         and index > first.index
         and (asked.question.task.path + "/").startswith(inside)
         for index, asked in facts.each(Asked)

@@ -1,6 +1,7 @@
 """The outcomes that the model allows: those of the accepted calls, in some serial order."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -151,13 +152,18 @@ class LegalOutcomes:
                         if (question.task, question.position) not in contested
                     }
                 contested |= {(q.task, q.position) for q, _ in call.started.answers}
-        unordered = {(task, answer) for task, _, answer in decisions}
+        unordered = _unordered(decisions)
         for legal in self.before(index):
-            if turns <= set(legal.turns) and unordered <= {(t, a) for t, _, a in legal.decisions}:
+            if turns <= set(legal.turns) and unordered <= _unordered(legal.decisions):
                 yield legal
 
     def _settles(self, call: Call, limit: int, index: int) -> bool:
         return call.ok and self._facts.alone(call) and (call.end < limit or call.end == index)
+
+
+def _unordered(decisions: Iterable[_Decision]) -> Counter[tuple[Task, str]]:
+    """Positions may be traded, but two questions that got the same answer are still two."""
+    return Counter((task, answer) for task, _, answer in decisions)
 
 
 def _step_of(call: Call, last: Legal | None) -> Step | None:

@@ -5,6 +5,7 @@ from support.histories import (
     NAME,
     PAID,
     PAY_MODEL,
+    UNPAID,
     approves,
     asks,
     history,
@@ -42,4 +43,16 @@ def test_the_consequences_of_a_misrouted_answer_are_not_reported():
 def test_too_many_orders_is_a_doubt(monkeypatch):
     monkeypatch.setattr(legal, "_STATES_MAX", 1)
     doubt = "the calls had too many serial orders"
-    assert judge(SOUND, PAY_MODEL) == Judgement((), frozenset({doubt}))
+    raced = history(
+        asks(MAY_PAY),
+        resume(2, MAY_PAY, "yes"),
+        resume(3, MAY_PAY, "no"),
+        ok(2, PAID),
+        ok(3, UNPAID),
+    )
+    assert judge(raced, PAY_MODEL) == Judgement((), frozenset({doubt}))
+
+
+def test_one_patient_caller_leaves_no_orders_to_try(monkeypatch):
+    monkeypatch.setattr(legal, "_STATES_MAX", 0)
+    assert judge(SOUND, PAY_MODEL) == Judgement((), frozenset())

@@ -1,7 +1,10 @@
 import pytest
 
 from support.histories import (
+    AGE,
+    FORM_MODEL,
     MAY_PAY,
+    NAME,
     ORDER,
     PAID,
     UNPAID,
@@ -37,11 +40,15 @@ def finished(values):
 
 
 MISMATCHES = {
-    "a wrong result": [yes(2), ok(2, UNPAID)],
+    "a wrong result: `paid` differs": [yes(2), ok(2, UNPAID)],
+    "a wrong result: it leaves out a question": [start(2), ok(2, ORDER)],
     "a wrong result after racing calls": [yes(2), yes(3), ok(2, UNPAID), ok(3, PAID)],
     "a wrong result after a call broke off": [yes(2), killed(2), yes(3), ok(3, UNPAID)],
     "a wrong result after an edit": [start(2, pinned=("", "c1")), ok(2, PAID)],
-    "a wrong read": [approves(2), Read("tip", ORDER, (MAY_PAY,), ("pay",))],
+    "a wrong read: it lists a question that is not pending": [
+        approves(2),
+        Read("tip", ORDER, (MAY_PAY,), ("pay",)),
+    ],
     "a question is pending and `next` is empty": [Read("tip", ORDER, (MAY_PAY,))],
     "the tip is not what its writer returned after racing calls": [
         yes(2),
@@ -60,7 +67,9 @@ def test_a_mismatch_names_its_cause(cause):
 
 
 def test_a_later_call_cannot_undo_what_a_lone_call_settled():
-    assert state(approves(2), no(3), ok(3, UNPAID)) == ["state-mismatch: a wrong result"]
+    assert state(approves(2), no(3), ok(3, UNPAID)) == [
+        "state-mismatch: a wrong result: `paid` differs"
+    ]
 
 
 @pytest.mark.parametrize(
@@ -96,3 +105,13 @@ UNKNOWABLE = {
 @pytest.mark.parametrize("reason", UNKNOWABLE)
 def test_a_state_that_the_model_cannot_predict_is_unknown(reason):
     assert state(*UNKNOWABLE[reason]) == [f"unknown: {reason}"]
+
+
+def test_an_answer_stays_settled_although_an_earlier_one_was_the_same():
+    made = history(
+        asks(NAME),
+        [resume(2, NAME, "same"), ok(2, ORDER, AGE), resume(3, AGE, "same"), ok(3, ORDER, AGE)],
+    )
+    assert said(check_results_and_reads, made, FORM_MODEL) == [
+        "state-mismatch: a wrong result: it lists a question that is not pending"
+    ]
