@@ -16,6 +16,7 @@ from thawline.fuzz.cases.case import FORMAT, Case
 from thawline.fuzz.errors import UsageError
 from thawline.fuzz.files import read_json, write_whole
 from thawline.fuzz.targets.target import GENERATED, check_names
+from thawline.models.checks.facts import shown
 from thawline.models.graph.program_json import from_json
 from thawline.models.moves import DISTURBANCE_NEEDS, Resume, Start
 from thawline.models.values import Json
@@ -97,8 +98,10 @@ def _reader() -> TypeAdapter[tuple[Case]]:
 def read_case(path: Path) -> Case:
     document = read_json(path)
     written = document.get("format") if isinstance(document, dict) else None
-    if type(written) is not int or written < 1:
+    if written is None:
         raise UsageError(f'{path} is not a case: it has no "format" number')
+    if type(written) is not int or written < 1:
+        raise UsageError(f'{path} has the "format" {shown(written, 40)}: write it as {FORMAT}')
     if written > FORMAT:
         raise UsageError(
             f"{path} is of format {written}, and this thawline reads up to {FORMAT}: upgrade it"

@@ -65,6 +65,7 @@ BAD_CASES = {
     "nested more than": "[" * 100_000 + "]" * 100_000,
     "is of format 2": edited(format=2, moves="of a new kind"),
     'no "format"': "[]",
+    '"format" 1.0: write it as 1': edited(format=1.0),
     "appears twice": '{"format": 1, "format": 1}',
     'move 1 has no known "do"': edited(moves=[{"do": "frieze"}]),
     "moves.0.at": edited(moves=[{"do": "freeze"}]),
