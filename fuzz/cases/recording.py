@@ -7,8 +7,9 @@ from importlib.metadata import version
 
 from thawline.fuzz.cases.case import Case, Needs
 from thawline.fuzz.cases.story import ledger_lines, lineage_tree, tell
+from thawline.fuzz.cases.tree import checkpoints
 from thawline.fuzz.driver.engine import Played
-from thawline.fuzz.driver.workers import HASH_SEED
+from thawline.fuzz.driver.environment import HASH_SEED
 from thawline.fuzz.search.plan import Plan
 from thawline.fuzz.targets.paths import relative
 from thawline.fuzz.targets.secrets import withhold
@@ -47,6 +48,7 @@ def record_case(plan: Plan, setup: Setup, played: Played, finding: Finding | Non
         story=tell(played.history, len(played.moves)),
         lineage=lineage_tree(played.history),
         ledger=ledger_lines(played.history),
+        checkpoints=checkpoints(played.history, len(played.moves)),
     )
     return _without_secrets(case, played) if played.secrets else case
 

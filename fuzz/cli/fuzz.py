@@ -1,6 +1,7 @@
 """`thawline fuzz`."""
 
 import secrets
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,20 +9,28 @@ import click
 
 from thawline.fuzz.cases.store import DEFAULT_CORPUS
 from thawline.fuzz.cli import options
-from thawline.fuzz.cli.running import run_command
+from thawline.fuzz.cli.running import report_on, work_in_lab
+from thawline.fuzz.cli.settings import FuzzCommand
 from thawline.fuzz.cli.target_options import target_options, with_options
+from thawline.fuzz.errors import UsageError
 from thawline.fuzz.files import check_writable
 from thawline.fuzz.nightly.baseline import Baseline
+from thawline.fuzz.nightly.cluster import DaskCrew
+from thawline.fuzz.nightly.coordinator import search_together
+from thawline.fuzz.nightly.crew import LocalCrew
 from thawline.fuzz.nightly.night import Night
+from thawline.fuzz.reports.files import file_reports
 from thawline.fuzz.reports.terminal import Terminal
 from thawline.fuzz.search import campaign
+from thawline.fuzz.search.events import Emit, Finished
 from thawline.fuzz.search.plan import Plan
-from thawline.fuzz.targets.target import Target, check_names, is_users
+from thawline.fuzz.search.share import Share
+from thawline.fuzz.targets.target import Target, check_names, default_durabilities
 from thawline.models.anomalies import Contract
-from thawline.models.moves import DURABILITIES, FAULTS, Durability, Fault
+from thawline.models.moves import FAULTS, Durability, Fault
 
 
-@click.command()
+@click.command(cls=FuzzCommand)
 @click.argument("app", metavar="[TARGET]", default="approval")
 @click.option(
     "--faults",
@@ -50,6 +59,16 @@ from thawline.models.moves import DURABILITIES, FAULTS, Durability, Fault
 @click.option("--seed", type=int, metavar="N", help="With --runs, repeats a search.")
 @click.option("--max-findings", type=click.IntRange(1), metavar="N", help="Stop after N.")
 @click.option(
+    "--jobs", type=click.IntRange(1, 256), metavar="N", default=1, help="Search in N processes."
+)
+@click.option(
+    "--shard",
+    metavar="I/N",
+    callback=options.parsed(options.parse_shard),
+    help="Search only part I of N, counted from 1.",
+)
+@click.option("--cluster", metavar="ADDRESS", help="Search on the workers of a Dask scheduler.")
+@click.option(
     "--corpus",
     type=options.PATH,
     metavar="DIR",
@@ -58,6 +77,7 @@ from thawline.models.moves import DURABILITIES, FAULTS, Durability, Fault
 )
 @options.baseline
 @options.json_report
+@options.other_reports
 def fuzz(
     app: str,
     faults: tuple[Fault, ...],
@@ -69,14 +89,22 @@ def fuzz(
     runs: int | None,
     seed: int | None,
     max_findings: int | None,
+    jobs: int,
+    shard: Share | None,
+    cluster: str | None,
     corpus: Path,
     baseline: Baseline | None,
     json_path: Path | None,
+    junit: Path | None,
+    markdown: Path | None,
+    html: Path | None,
     **about_target: Any,
 ) -> int:
     """Search for schedules that break TARGET, and shrink them."""
     target = with_options(Target(app), about_target)
     check_names(target)
+    if cluster is not None and jobs > 1:
+        raise UsageError("--cluster runs one job on each Dask worker; leave out --jobs")
     check_writable(corpus / "case.json")
     plan = Plan(target, contract or "exactly-once", faults, pgbouncer)
     budget = campaign.Budget(
@@ -84,17 +112,22 @@ def fuzz(
         seconds=30.0 if seconds is None and runs is None else seconds,
         runs=runs,
         findings=max_findings,
-        durabilities=durability or (DURABILITIES[:1] if is_users(app) else DURABILITIES),
+        durabilities=durability or default_durabilities(app),
         corpus=corpus,
+        share=shard or Share(),
     )
     night = Night(plan, budget, baseline or {}, repeatable=seed is not None and runs is not None)
-    terminal = Terminal()
-    for notice in night.notices:
-        terminal(notice)
-    return run_command(
-        lambda lab, emit: campaign.fuzz(lab, plan, night.budget, emit),
-        terminal,
-        dsn,
-        json_path,
-        also=[night],
-    )
+
+    def search(emit: Emit) -> Finished:
+        for notice in night.notices:
+            emit(notice)
+        if cluster is None and jobs == 1:
+            end = work_in_lab(
+                lambda lab, _: campaign.fuzz(lab, plan, night.budget, emit), dsn, emit
+            )
+        else:
+            crew = LocalCrew(jobs) if cluster is None else DaskCrew(cluster)
+            end = search_together(crew, plan, night.budget, dsn, emit)
+        return replace(end, shard=f"{shard.index + 1}/{shard.count}") if shard else end
+
+    return report_on(search, Terminal(), json_path, [*file_reports(junit, markdown, html), night])

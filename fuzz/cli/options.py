@@ -1,6 +1,7 @@
 """Options that several commands share, and the parsing of their values."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -10,8 +11,9 @@ import click
 from thawline.fuzz.errors import UsageError
 from thawline.fuzz.guarded.registry import GUARDS
 from thawline.fuzz.nightly.baseline import read_baseline
+from thawline.fuzz.search.share import Share
 from thawline.fuzz.targets.target import SAVERS, check_name
-from thawline.models.anomalies import CONTRACTS
+from thawline.models.anomalies import CONTRACTS, Contract
 from thawline.models.moves import DURABILITIES, FAULTS, Durability, Fault
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -42,15 +44,22 @@ def parse_durabilities(text: str) -> tuple[Durability, ...]:
     return tuple(durability for durability in DURABILITIES if durability in names)
 
 
-def parse_contract(name: str) -> str:
+def parse_contract(name: str) -> Contract:
     check_name("contract", name, cast(Any, CONTRACTS))
-    return name
+    return cast(Contract, name)
 
 
 def parse_seconds(seconds: float) -> float:
     if not 0 <= seconds < math.inf:
         raise UsageError(f"--time must be a number of seconds, not {seconds:g}")
     return seconds
+
+
+def parse_shard(text: str) -> Share:
+    found = re.fullmatch(r"([0-9]{1,4})/([0-9]{1,4})", text.strip())
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        raise UsageError(f"--shard takes I/N, where I counts from 1 to N, not `{text}`")
+    return Share(int(found[1]) - 1, int(found[2]))
 
 
 def together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
@@ -69,6 +78,12 @@ dsn = click.option(
 )
 json_report = click.option(
     "--json", "json_path", type=PATH, metavar="FILE", help="Write a report for programs."
+)
+html_report = click.option("--html", type=PATH, metavar="FILE", help="Write a page for people.")
+other_reports = together(
+    click.option("--junit", type=PATH, metavar="FILE", help="Write a report for CI."),
+    click.option("--markdown", type=PATH, metavar="FILE", help="Write a summary for a CI job."),
+    html_report,
 )
 baseline = click.option(
     "--baseline",

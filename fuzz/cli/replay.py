@@ -9,12 +9,15 @@ import click
 from thawline.fuzz.cases.store import find_cases, read_case
 from thawline.fuzz.cli import options
 from thawline.fuzz.cli.running import run_command
+from thawline.fuzz.cli.settings import secrets_from_settings
 from thawline.fuzz.cli.target_options import target_options, with_options
 from thawline.fuzz.reports.failure import report
+from thawline.fuzz.reports.files import file_reports, write_case_page
 from thawline.fuzz.reports.terminal import Terminal
 from thawline.fuzz.search import replay as replaying
 from thawline.fuzz.search.plan import Plan
 from thawline.fuzz.targets.paths import located
+from thawline.fuzz.targets.secrets import WITHHELD
 from thawline.fuzz.targets.target import check_names
 from thawline.models.anomalies import Contract
 
@@ -26,6 +29,7 @@ from thawline.models.anomalies import Contract
 @target_options
 @options.surroundings
 @options.json_report
+@options.other_reports
 def replay(
     paths: tuple[Path, ...],
     as_recorded: bool,
@@ -33,15 +37,21 @@ def replay(
     pgbouncer: bool,
     dsn: str | None,
     json_path: Path | None,
+    junit: Path | None,
+    markdown: Path | None,
+    html: Path | None,
     **about_target: Any,
 ) -> int:
     """Run cases again. This imports the targets that they name."""
     cases = [(path, read_case(path)) for path in find_cases(paths)]
 
     def adjust(plan: Plan, path: Path) -> Plan:
+        target = located(plan.target, path)
+        if WITHHELD in repr(target):
+            target = with_options(target, secrets_from_settings())
         return replace(
             plan,
-            target=with_options(located(plan.target, path), about_target),
+            target=with_options(target, about_target),
             contract=contract or plan.contract,
             pgbouncer=pgbouncer or plan.pgbouncer,
         )
@@ -54,13 +64,17 @@ def replay(
         Terminal(stories=len(cases) == 1),
         dsn,
         json_path,
+        also=file_reports(junit, markdown, html),
     )
 
 
 @click.command()
 @click.argument("path", metavar="CASE", type=options.PATH)
-def show(path: Path) -> int:
+@options.html_report
+def show(path: Path, html: Path | None) -> int:
     """Print a case's recorded story, without running anything."""
+    if html:
+        write_case_page(html, read_case(path), path)
     terminal = Terminal()
     terminal.console.print(report(read_case(path), path, terminal.width))
     return 0

@@ -12,8 +12,6 @@ from thawline.fuzz.targets.target import check_name, is_users
 
 _FILE = Path("pyproject.toml")
 _JSON_FLAGS = ("input", "answer", "config")
-# A case leaves out the secrets in these, so a replay takes them from here as well.
-_FOR_REPLAY = ("context", "config", "env", "dsn")
 
 
 def read_settings() -> dict[str, Any]:
@@ -36,18 +34,21 @@ def defaults_for(command: click.Command) -> dict[str, Any]:
         "target" if isinstance(parameter, click.Argument) else parameter.opts[0][2:]: parameter
         for parameter in command.params
     }
-    defaults = {}
+    defaults: dict[str, Any] = {}
     for flag, value in read_settings().items():
         check_name(f"setting in {_FILE}:", flag, by_flag)
         parameter = by_flag[flag]
-        if flag == "env" and isinstance(value, dict):
-            value = [f"{name}={text}" for name, text in value.items()]
         if parameter.multiple:
-            items = value if isinstance(value, list) else [value]
-            defaults[str(parameter.name)] = [_as_text(flag, item) for item in items]
+            defaults[str(parameter.name)] = [_as_text(flag, item) for item in _items(flag, value)]
         else:
             defaults[str(parameter.name)] = _as_text(flag, value)
     return defaults
+
+
+def _items(flag: str, value: Any) -> list[Any]:
+    if flag == "env" and isinstance(value, dict):
+        return [f"{name}={text}" for name, text in value.items()]
+    return value if isinstance(value, list) else [value]
 
 
 def _as_text(flag: str, value: Any) -> str:
@@ -73,5 +74,10 @@ class FuzzCommand(click.Command):
         return super().parse_args(context, arguments)
 
 
-def replay_defaults(fuzz: click.Command) -> dict[str, Any]:
-    return {name: value for name, value in defaults_for(fuzz).items() if name in _FOR_REPLAY}
+def secrets_from_settings() -> dict[str, Any]:
+    """The options that a case holds only in part, as `with_options` takes them."""
+    settings = read_settings()
+    given: dict[str, Any] = {
+        flag: _as_text(flag, settings[flag]) for flag in ("context", "config") if flag in settings
+    }
+    return given | {"env": tuple(map(str, _items("env", settings.get("env", []))))}

@@ -13,6 +13,7 @@ from typing import IO
 
 import trio
 
+from thawline.fuzz.driver.environment import WORKER_ENVIRONMENT
 from thawline.fuzz.errors import EngineError, UsageError, ZygoteLost
 from thawline.fuzz.worker.protocol import (
     HEADER_BYTES,
@@ -24,18 +25,7 @@ from thawline.fuzz.worker.protocol import (
     Unusable,
 )
 
-HASH_SEED = "0"
-
 _OUTPUT_BYTES_MAX = 1 << 20
-
-_ENVIRONMENT = {
-    "PYTHONHASHSEED": HASH_SEED,
-    "PYTHONUNBUFFERED": "1",
-    "LANGSMITH_TRACING": "false",
-    "LANGSMITH_TRACING_V2": "false",
-    "LANGCHAIN_TRACING": "false",
-    "LANGCHAIN_TRACING_V2": "false",
-}
 
 
 class WorkerLost(Exception):
@@ -137,7 +127,10 @@ class Zygote:
 @asynccontextmanager
 async def open_zygote() -> AsyncIterator[Zygote]:
     ours, theirs = socket.socketpair()
-    with tempfile.TemporaryFile("a+b") as output:
+    with (
+        tempfile.TemporaryFile("a+b") as output,
+        tempfile.TemporaryDirectory(prefix="thawline-", ignore_cleanup_errors=True) as scratch,
+    ):
         with theirs:
             process = await trio.lowlevel.open_process(
                 [sys.executable, "-P", "-m", "thawline.fuzz.worker.zygote", str(theirs.fileno())],
@@ -145,7 +138,7 @@ async def open_zygote() -> AsyncIterator[Zygote]:
                 stdout=output,
                 stderr=output,
                 pass_fds=[theirs.fileno()],
-                env=os.environ | _ENVIRONMENT,
+                env=os.environ | WORKER_ENVIRONMENT,
                 start_new_session=True,
             )
         zygote = Zygote(ours, output)

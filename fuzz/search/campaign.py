@@ -83,7 +83,11 @@ class _BatchOver(KeyboardInterrupt):
 
 def fuzz(lab: Lab, plan: Plan, budget: Budget, emit: Emit) -> Finished:
     with lab.engine(plan.target, plan.pgbouncer) as engine:
-        return Campaign(Explorer(lab, engine, plan), budget, emit).run()
+        try:
+            explorer = Explorer(lab, engine, plan)
+        except Inconclusive as doubt:
+            return Finished("inconclusive", str(doubt), budget.seed)
+        return Campaign(explorer, budget, emit).run()
 
 
 class Campaign:
@@ -268,6 +272,7 @@ class Campaign:
                 self._seconds(),
                 len(self._found),
                 self._shrinking,
+                (played.fingerprint,),
             )
         )
 
@@ -320,6 +325,9 @@ class Campaign:
         explorer = self._explorer
         if lost := explorer.engine.lost_workers:
             self._emit(Notice(f"{lost} run(s) lost a worker uninvited, and were repeated"))
+        for effect in explorer.engine.ready.traits.declared_effects:
+            if effect not in self._coverage.effects:
+                self._emit(Notice(f"the declared effect `{effect}` never ran, so it is untested"))
         if printed := explorer.lab.take_output().strip():
             self._emit(Notice(f"the target printed: {printed.splitlines()[0][:200]}"))
         for cause in explorer.lab.take_recoveries():
@@ -344,6 +352,8 @@ class Campaign:
             replays=tuple(self._replays),
             fingerprints=frozenset(explorer.fingerprints),
             swept=self._territory.swept,
+            doubt=self._flaky,
+            interrupted=explorer.lab.interrupted,
             coverage=self._coverage,
             unknowns=dict(explorer.unknowns),
             distinct_programs=len(explorer.programs),

@@ -20,6 +20,7 @@ from thawline.fuzz.postgres.server import find_pgbouncer
 from thawline.fuzz.search.events import Conclusion, Emit, Finished, Found, Replayed
 from thawline.fuzz.search.explorer import Explorer
 from thawline.fuzz.search.plan import Plan
+from thawline.fuzz.targets.secrets import WITHHELD
 from thawline.models.anomalies import Finding
 from thawline.models.history import Waiting
 from thawline.models.moves import Disturb, Move, Resume, Schedule
@@ -128,6 +129,9 @@ def replay_case(explorer: Explorer, path: Path, case: Case) -> Replayed:
     def conclude(now: Case, match: str) -> Replayed:
         if now.finding:
             return Replayed(path, case, "reproduced", match, now)
+        if case.finding and WITHHELD in repr(explorer.plan.target):
+            doubt = "it may need the values that it withholds: pass --context, --config or --env"
+            return Replayed(path, case, "diverged", doubt, now)
         return Replayed(path, case, "fixed" if case.finding else "passed", match, now)
 
     played, now = attempt(case.moves)

@@ -2,6 +2,7 @@
 
 import heapq
 import random
+from collections import Counter
 from collections.abc import Sequence
 
 from thawline.fuzz.search.explorer import Explorer, Verdict
@@ -15,10 +16,12 @@ _WAITING_MAX = 40_000
 _DEPARTURE = 1.0
 _FOLLOW_UP = 0.15  # A freeze is pointless until something races the frozen call.
 _VARIANT = 0.5
-_LUCK = 0.6
+_LUCK = 0.5
+_CROWDING = 0.05  # So that a rule with many options does not drown one with few.
 _NEW_OUTCOME_DISCOUNT = 0.4
 _GATE_COSTS = {"effect": 0.0, "model": 0.0, "write": 0.1, "chunk": 0.2, "sql": 0.2}
 _DULL_GATE = 0.5
+_DELAY = 0.1
 _INSIDE_SAVER = 1.0
 
 _Waiting = tuple[float, float, Setup, tuple[Move, ...], Move | None, bool]
@@ -79,9 +82,14 @@ class Sweep:
                 break
             here = self._explorer.visit(prefix)
             for options in self._explorer.options(here).values():
-                for move in options:
+                alike: Counter[float] = Counter()
+                for move in self._luck.sample(options, len(options)):
                     if here.view and (move,) != verdict.ending[spelt : spelt + 1]:
                         price = _price(move, options[0], here.view)
+                        if _exploits_delay(move, prefix.moves, here.view):
+                            price = _FOLLOW_UP
+                        alike[price] += 1
+                        price += _CROWDING * (alike[price] - 1)
                         price += _DEPARTURE * (isinstance(move, Expire) and move in moves)
                         self._push(cost + price, setup, prefix.moves, move)
         if len(self._waiting) > _WAITING_MAX:
@@ -92,11 +100,23 @@ class Sweep:
         heapq.heappush(self._waiting, (priority, cost, setup, moves, last, False))
 
 
+def _exploits_delay(move: Move, before: tuple[Move, ...], view: View) -> bool:
+    """A slow save shows only if the call stops just before it lands, or just after."""
+    last = before[-1] if before else None
+    if not (isinstance(last, Disturb) and isinstance(move, Disturb)):
+        return False
+    if last.do != "delay" or move.do == "delay":
+        return False
+    labels = [gate.label for gate in view.upcoming if gate.kind != "sql"]
+    return last.at in labels and move.at in labels[labels.index(last.at) :][:2]
+
+
 def _price(move: Move, first_of_its_rule: Move, view: View) -> float:
     if isinstance(move, Disturb):
         kind = next(gate.kind for gate in view.upcoming if gate.label == move.at)
         inside_saver = kind == "sql" and " in " in move.at
-        return _DEPARTURE + (_INSIDE_SAVER if inside_saver else _GATE_COSTS.get(kind, _DULL_GATE))
+        price = _INSIDE_SAVER if inside_saver else _GATE_COSTS.get(kind, _DULL_GATE)
+        return _DEPARTURE + price + _DELAY * (move.do == "delay")
     follows_up = isinstance(move, Start | Expire) and len(view.busy_workers) == 1
     price = _FOLLOW_UP if follows_up and view.thawable else _DEPARTURE
     if isinstance(move, Start) and isinstance(first_of_its_rule, Start):

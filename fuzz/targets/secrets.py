@@ -1,4 +1,4 @@
-"""Finds the values in `--context`, `--config` and `--env` that must stay out of cases and reports."""
+"""Keeps the secrets in `--context`, `--config` and `--env` out of cases and reports."""
 
 import dataclasses
 import json

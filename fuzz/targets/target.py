@@ -7,13 +7,15 @@ from dataclasses import dataclass, field
 from thawline.fuzz.apps.catalog import APPS
 from thawline.fuzz.errors import UsageError
 from thawline.fuzz.guarded.registry import GUARDS
+from thawline.models.moves import DURABILITIES, Durability
 from thawline.models.values import Json
 
 GENERATED = "generated"
 """The built-in app whose program is drawn along with the schedule."""
 
-SAVERS = tuple(
-    f"postgres{form}{mode}" for form in ("", "-pool", "-shallow") for mode in ("", "-async")
+SAVERS = (
+    *(f"postgres{form}{mode}" for form in ("", "-pool", "-shallow") for mode in ("", "-async")),
+    *("sqlite", "sqlite-async", "memory"),
 )
 
 
@@ -57,6 +59,11 @@ def check_names(target: Target) -> None:
     for what, name, known in (("guard", target.guard, GUARDS), ("saver", target.saver, SAVERS)):
         if ":" not in name:
             check_name(what, name, known, ", or path/to/file.py:name")
+
+
+def default_durabilities(app: str) -> tuple[Durability, ...]:
+    """LangGraph's own default for the user's graph, and all modes for a built-in app."""
+    return DURABILITIES[:1] if is_users(app) else DURABILITIES
 
 
 def is_users(app: str) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool
+from langchain_core.utils.pydantic import get_fields
 
 from thawline.fuzz.worker.world import aperform, key_argument, perform
 
@@ -42,8 +43,8 @@ def _arguments(tool: BaseTool, tool_input: Any) -> dict[str, Any]:
     """Those that the model chose, without the state and runtime that LangGraph injects."""
     if not isinstance(tool_input, dict):
         return {"input": tool_input}
-    schema = tool.tool_call_schema
-    chosen = schema.get("properties", {}) if isinstance(schema, dict) else schema.model_fields
+    schema: Any = tool.tool_call_schema
+    chosen = schema.get("properties", {}) if isinstance(schema, dict) else get_fields(schema)
     return {name: value for name, value in tool_input.items() if name in chosen}
 
 

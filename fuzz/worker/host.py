@@ -3,12 +3,13 @@
 import asyncio
 import gc
 import inspect
+import re
 import sys
-import sysconfig
 from collections.abc import Callable
 from typing import Any
 
 from thawline.fuzz.errors import EngineError, UsageError
+from thawline.fuzz.targets.importing import is_installed
 from thawline.fuzz.worker import clock, plain, sql_gates, threads, world
 from thawline.fuzz.worker.baton import BATON, current_call
 from thawline.fuzz.worker.calls import Call, Hold, agate, gate, reports
@@ -31,6 +32,11 @@ from thawline.models.moves import Disturbance, Gate
 _ROW_LOCKS = ("transactionid", "tuple")
 _RUNS_PER_COLLECTION = 20
 _SETUP_TIMERS_MAX = 10_000
+# The zygote does not refuse connections, so it never imports what might be the user's own.
+_SAFE_TO_WARM = re.compile(
+    r"(langchain(_core|_openai|_anthropic|_google_genai)?|langgraph|langsmith|deepagents|openai"
+    r"|anthropic|google\.genai|pydantic|fastapi|starlette|anyio|httpx\d?|sqlalchemy|numpy)(\.|$)"
+)
 
 Finish = Callable[[Any, BaseException | None], None]
 """Hears what some work returned, or what it raised."""
@@ -132,13 +138,11 @@ class Host:
         self._launch(use_async, awork if use_async else work, reply)
 
     def libraries(self) -> tuple[str, ...]:
-        """The installed modules that this worker has imported since it was forked."""
-        installed = (sysconfig.get_path("purelib"), sysconfig.get_path("platlib"))
+        """The modules of well-known libraries that this worker imported after it was forked."""
         return tuple(
             name
-            for name, module in list(sys.modules.items())
-            if name not in self._modules_before
-            and str(getattr(module, "__dict__", {}).get("__file__")).startswith(installed)
+            for name in list(sys.modules)
+            if name not in self._modules_before and _SAFE_TO_WARM.match(name) and is_installed(name)
         )
 
     def _launch(

@@ -1,5 +1,7 @@
 """The messages between the driver and a worker. The driver never imports LangGraph."""
 
+import os
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
@@ -46,6 +48,10 @@ class Load:
     create_tables: bool
     host: str = GRAPH_HOST
     """The `Host` subclass that serves the worker."""
+    # As they are now: a test may have changed them since the zygote started.
+    folder: str = field(default_factory=os.getcwd)
+    environment: dict[str, str] = field(default_factory=lambda: dict(os.environ))
+    import_path: list[str] = field(default_factory=lambda: list(sys.path))
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ import traceback
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from thawline.fuzz.driver.environment import WORKER_ENVIRONMENT
 from thawline.fuzz.errors import UsageError
 from thawline.fuzz.worker import clock, loops, threads
 from thawline.fuzz.worker.protocol import (
@@ -37,6 +38,7 @@ def _serve(channel: socket.socket) -> None:
         answer: Answer
         try:
             if isinstance(command, Load):
+                _move_in(command)
                 host = pkgutil.resolve_name(command.host)(command)
                 answer = host.ready
             else:
@@ -47,6 +49,13 @@ def _serve(channel: socket.socket) -> None:
             answer = Broken(traceback.format_exc())
         message = pickle.dumps(answer)
         channel.sendall(len(message).to_bytes(HEADER_BYTES) + message)
+
+
+def _move_in(load: Load) -> None:
+    os.chdir(load.folder)
+    os.environ.clear()
+    os.environ.update(load.environment | WORKER_ENVIRONMENT)
+    sys.path += [folder for folder in load.import_path if folder not in sys.path]
 
 
 def _warm(libraries: list[str]) -> None:

@@ -1,1 +1,29 @@
 """A property-based concurrency fuzzer for LangGraph."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from thawline.fuzz.api.checking import check
+    from thawline.fuzz.api.report import Finding, Report
+    from thawline.fuzz.api.schedule import Schedule
+    from thawline.fuzz.errors import UsageError
+    from thawline.fuzz.targets.handlers import Handlers
+
+__all__ = ["Finding", "Handlers", "Report", "Schedule", "UsageError", "check"]
+
+# Imported on first use, so that `thawline.guards` loads nothing of the fuzzer in production.
+_HOMES = {
+    "check": "api.checking",
+    "Finding": "api.report",
+    "Report": "api.report",
+    "Schedule": "api.schedule",
+    "UsageError": "errors",
+    "Handlers": "targets.handlers",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'thawline' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"thawline.fuzz.{_HOMES[name]}"), name)

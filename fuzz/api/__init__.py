@@ -1,0 +1,1 @@
+"""What `import thawline` offers, and the pytest plugin."""

@@ -1,0 +1,40 @@
+"""What `check` returns."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Finding:
+    anomaly: str
+    moves: int
+    faults: tuple[str, ...]
+    case: Path
+    story: str
+    """The failure report, as the command prints it."""
+
+
+@dataclass(frozen=True)
+class Report:
+    verdict: Literal["pass", "fail", "inconclusive"]
+    reason: str
+    """Why it is inconclusive."""
+    seed: int | None
+    runs: int
+    distinct_schedules: int
+    findings: tuple[Finding, ...]
+    notes: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        seed = "" if self.seed is None else f", seed {self.seed}"
+        summary = f"{self.verdict.upper()} after {self.runs} run(s){seed}"
+        parts = [finding.story for finding in self.findings]
+        parts += [f"note: {note}" for note in self.notes]
+        return "\n\n".join([*parts, f"{summary}: {self.reason}" if self.reason else summary])
+
+    def assert_passed(self) -> None:
+        """Raises `AssertionError` with the stories. An inconclusive report is no pass."""
+        __tracebackhide__ = True
+        if self.verdict != "pass":
+            raise AssertionError(f"\n{self}")

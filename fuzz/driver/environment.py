@@ -1,0 +1,12 @@
+"""What every worker finds in its environment: one hash seed, and no tracing."""
+
+HASH_SEED = "0"
+
+WORKER_ENVIRONMENT = {
+    "PYTHONHASHSEED": HASH_SEED,
+    "PYTHONUNBUFFERED": "1",
+    "LANGSMITH_TRACING": "false",
+    "LANGSMITH_TRACING_V2": "false",
+    "LANGCHAIN_TRACING": "false",
+    "LANGCHAIN_TRACING_V2": "false",
+}
