@@ -167,7 +167,8 @@ def measure(lab: Lab, count: int, seed: int, corpus: Path) -> bool:
                     issue = explain(finding.signature, situation)
                     disagreeing[issue.name if issue else UNATTRIBUTED].add(number)
                     if issue is None:
-                        path = corpus / f"agreement-{seed}-{number}-{finding.anomaly}.json"
+                        path = corpus / f"agreement-{seed}-{number}-{tally['cases']}.json"
+                        tally["cases"] += 1
                         case = record_case(PLAN, setup, played, finding)
                         write_case(path, replace(case, shrunk=False))
                         print(f"{path}: {': '.join(finding.signature)}", flush=True)

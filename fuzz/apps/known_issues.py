@@ -98,6 +98,7 @@ def _writes_a_delta_at_once(run: Situation) -> bool:
     return any(concurrent and node.writes is Channel.DELTA for node, concurrent in nodes)
 
 
+_MENDED = "<1.3.6"
 _ASKS_AGAIN = "lists a question that is not pending"
 _RUNS_AGAIN = "a later call runs a finished task again|some start too often"
 
@@ -117,19 +118,27 @@ KNOWN_ISSUES = (
         "join_remembers_abandoned_run",
         "",
         lambda run: run.abandons_a_turn and any(parts_of(run.program, Parallel)),
-        "XXX",
+        "a wrong re|no answer leads to it|skipped|some start too often",
+    ),
+    KnownIssue(
+        "next_is_empty_at_second_question",
+        _MENDED,
+        lambda run: _asks(run.program),
+        "`next` is empty",
     ),
     KnownIssue(
         "retry_forgets_answer",
-        "<1.3",
+        _MENDED,
         lambda run: any(work.questions for work in _retried_late(run)),
         _ASKS_AGAIN,
     ),
     KnownIssue(
         "subgraph_repeats_tasks",
-        "<1.3",
+        _MENDED,
         _subgraph_waits_beside_a_task,
         f"{_ASKS_AGAIN}|{_RUNS_AGAIN}",
     ),
-    KnownIssue("delta_reorders_writes", "<1.3", _writes_a_delta_at_once, "`delta` is out of order"),
+    KnownIssue(
+        "delta_reorders_writes", _MENDED, _writes_a_delta_at_once, "`delta` is out of order"
+    ),
 )

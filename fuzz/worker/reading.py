@@ -59,9 +59,10 @@ async def _read(rig: Rig, config: RunnableConfig, order: Order) -> Snapshot:
 async def _unanswered(rig: Rig, state: Any) -> tuple[Shown, ...]:
     # A task that has finished since it asked still lists its question.
     askers = [task for task in state.tasks if task.interrupts]
-    done = {task.id for task in askers if task.result is not None and task.name not in state.next}
-    if any(task.id in done and not task.result for task in askers):
-        # On 1.2.11 a task that asks a second time looks like one that returned nothing.
+    done = {task.id for task in askers if task.result is not None}
+    if any(task.id in done and (not task.result or task.name in state.next) for task in askers):
+        # On 1.2.11 a task that asks a second time looks like one that returned nothing, and
+        # `next` cannot settle it: the `Send`s of one node share their name.
         saved = await _ask(rig, rig.saver, "get_tuple", state.config)
         done &= {id for id, channel, _ in saved.pending_writes if channel not in _NOT_RESULTS}
     return tuple(show(one) for task in askers if task.id not in done for one in task.interrupts)
