@@ -1,7 +1,7 @@
 """A case: a target, its settings, some moves, and the verdict that they gave."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from thawline.fuzz.search.plan import Plan
 from thawline.fuzz.targets.target import Target
@@ -10,6 +10,8 @@ from thawline.models.moves import Durability, Fault, Move, Schedule, Setup
 from thawline.models.values import Json
 
 FORMAT = 1
+
+CallState: TypeAlias = Literal["", "started", "frozen", "blocked", "killed", "ended"]
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,24 @@ class Line:
     """Empty for what happens to all."""
     text: str
     mark: Literal["", "effect", "fault", "ending"] = ""
+    call: int = 0
+    state: CallState = ""
+    """What becomes of that call here."""
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A checkpoint that the database holds at the end."""
+
+    number: int
+    """In the order of the ids."""
+    parent: int | None
+    step: int
+    by: str
+    line: int
+    """The index of the story's last line before it was saved."""
+    subgraph: str = ""
+    fate: Literal["", "tip", "lost"] = ""
 
 
 @dataclass(frozen=True)
@@ -54,6 +74,7 @@ class Case:
     story: tuple[Line, ...] = ()
     lineage: tuple[str, ...] = ()
     ledger: tuple[str, ...] = ()
+    checkpoints: tuple[Stored, ...] = ()
 
     @property
     def plan(self) -> Plan:

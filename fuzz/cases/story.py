@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
-from thawline.fuzz.cases.case import Line
+from thawline.fuzz.cases.case import CallState, Line
 from thawline.models.checks.effects import describe_effect, ledger
 from thawline.models.checks.facts import Facts, key_of, shown
 from thawline.models.checks.lineage import in_subgraph, lineage
@@ -48,27 +49,44 @@ _DISTURBANCES = {
     "fail-before": "gets an ERROR from `{}`, which does nothing",
     "fail-after": "gets an ERROR from `{}`, which took effect",
 }
+_STATES: dict[str, CallState] = {"freeze": "frozen", "partition": "frozen", "crash": "killed"}
 
 
 def tell(history: History, moves_given: int) -> tuple[Line, ...]:
+    return tuple(line for _, line in told(history, moves_given))
+
+
+def told(history: History, moves_given: int) -> Iterator[tuple[int, Line]]:
+    """Each line, with the index of its event."""
     facts = Facts(history)
     counted = {entry.index for entry in ledger(facts)}
-    lines: list[Line] = []
     moves_made = 0
     for index, event in enumerate(history.events):
         if isinstance(event, Moved | Disturbed):
             if moves_made == moves_given and moves_given:
-                lines.append(Line("", "no more faults: the thread is finished", "ending"))
+                yield index, Line("", "no more faults: the thread is finished", "ending")
             moves_made += 1
         if isinstance(event, EffectRan):
             worker, effect = facts.calls[event.call].started.worker, describe_effect(event.effect)
             if index in counted:
-                lines.append(Line(worker, f"call {event.call} runs {effect}", "effect"))
+                yield index, Line(worker, f"call {event.call} runs {effect}", "effect", event.call)
             else:
-                lines.append(Line(worker, f"call {event.call} repeats {effect}; its key stops it"))
+                text = f"call {event.call} repeats {effect}; its key stops it"
+                yield index, Line(worker, text, call=event.call)
         elif line := _line(facts, event):
-            lines.append(line)
-    return tuple(lines)
+            call = getattr(event.move if isinstance(event, Moved) else event, "call", 0)
+            yield index, replace(line, call=call, state=_state(event))
+
+
+def _state(event: Event) -> CallState:
+    match event:
+        case Moved() if isinstance(event.move, Start):
+            return "started"
+        case Disturbed():
+            return _STATES.get(event.how, "")
+        case Waiting():
+            return "blocked"
+    return "ended" if isinstance(event, CallEnded) else ""
 
 
 def _line(facts: Facts, event: Event) -> Line | None:

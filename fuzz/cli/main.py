@@ -7,8 +7,10 @@ import traceback
 import click
 
 from thawline.fuzz.cli.baseline import baseline
+from thawline.fuzz.cli.corpus import corpus
 from thawline.fuzz.cli.demo import demo
 from thawline.fuzz.cli.fuzz import fuzz
+from thawline.fuzz.cli.merge import merge
 from thawline.fuzz.cli.replay import replay, show
 from thawline.fuzz.errors import UsageError
 from thawline.fuzz.reports.failure import printable
@@ -29,6 +31,8 @@ def thawline() -> None:
 
 
 thawline.add_command(baseline)
+thawline.add_command(corpus)
+thawline.add_command(merge)
 
 
 def main() -> None:

@@ -14,7 +14,6 @@ from thawline.fuzz.search.events import Finished, Notice, SearchEvent
 from thawline.fuzz.search.plan import Plan
 from thawline.fuzz.targets.paths import located, relative
 from thawline.fuzz.targets.target import Target
-from thawline.models.anomalies import CONTRACTS
 
 
 class Night:
@@ -75,7 +74,7 @@ class Night:
             and case.needs.pgbouncer == plan.pgbouncer
             and case.durability in self._budget.durabilities
             and (case.use_async or "cancel" not in plan.faults)
-            and (case.finding is None or case.finding.anomaly in CONTRACTS[plan.contract])
+            and (case.finding is None or case.finding.breaks(plan.contract))
         )
 
 
@@ -85,4 +84,4 @@ def _own(case: Case, path: Path) -> Target:
 
 def _essence(target: Target) -> Target:
     """Without the settings whose secrets a case withholds."""
-    return replace(target, env={}, config=None, context=None)
+    return replace(target, inputs=(), env={}, config=None, context=None)

@@ -13,7 +13,9 @@ from thawline.fuzz.reports.advice import MEANINGS, guard_for, remedy
 from thawline.models.graph.describe import describe
 from thawline.models.graph.program_json import from_json
 
-_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_CONTROL = re.compile(
+    "[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
 _STYLES = {"": "", "effect": "bold red", "fault": "yellow", "ending": "dim"}
 _LABEL_WIDTH = 11
 _COLUMN_WIDTH_MIN = 24
@@ -41,7 +43,7 @@ def _lines(case: Case, path: Path | None, width: int) -> Iterator[Text]:
         yield from _labelled("Expected", finding.expected, width)
         yield from _labelled("Observed", finding.observed, width)
         yield from _labelled("Cause", finding.cause, width)
-    yield from _labelled("Setting", _setting(case), width)
+    yield from _labelled("Setting", setting(case), width)
     if case.program is not None:
         yield Text("\n  Program", "bold")
         yield from (Text(f"    {printable(line)}") for line in describe(from_json(case.program)))
@@ -74,7 +76,7 @@ def _commands(case: Case, path: Path) -> Iterator[Text]:
         yield Text.assemble((_label("Guard"), "bold"), "No guard of thawline's claims to stop it.")
 
 
-def _setting(case: Case) -> str:
+def setting(case: Case) -> str:
     target = case.target
     parts = [
         target.app,

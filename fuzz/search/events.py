@@ -30,6 +30,8 @@ class Advanced:
     seconds: float
     findings: int
     shrinking: Signature | None
+    fingerprints: tuple[bytes, ...] = ()
+    """Of the runs since the last such event."""
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,9 @@ class Finished:
     fingerprints: frozenset[bytes] = frozenset()
     """Of the distinct schedules, so that those of several jobs can be counted together."""
     swept: Swept = field(default_factory=dict)
+    doubt: str = ""
+    """What makes it inconclusive whatever the other parts of the search cover."""
+    interrupted: bool = False
 
     @property
     def gone(self) -> list[Signature]:

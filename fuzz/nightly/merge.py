@@ -1,0 +1,108 @@
+"""Makes one report and one corpus of those of several shards."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from thawline.fuzz.cases.store import read_case
+from thawline.fuzz.errors import UsageError
+from thawline.fuzz.nightly.memory import merge_memories
+from thawline.fuzz.nightly.saved_report import SavedReport, find_case, read_report
+from thawline.fuzz.nightly.shelf import Shelf
+from thawline.fuzz.nightly.tally import Tally
+from thawline.fuzz.search.coverage import Coverage
+from thawline.fuzz.search.events import Conclusion, Finished, Found, Replayed
+
+_POINTS = 100
+
+
+def merge(paths: Sequence[Path], corpus: Path) -> Finished:
+    """Each path is a `--json` report or a corpus. All is read before anything is written."""
+    paths = list({path.resolve(): path for path in paths}.values())
+    folders = [path for path in paths if path.is_dir()]
+    reports = {path: read_report(path) for path in paths if path not in folders}
+    if not reports:
+        raise UsageError("merge needs at least one --json report")
+    tally = Tally()
+    for path, report in reports.items():
+        _add(tally, path, report, folders)
+    shelf, sources = Shelf(corpus), [Shelf(folder) for folder in folders]
+
+    for source in sources:
+        for path, case in source.cases.items():
+            shelf.add(path.name, case)
+    merge_memories(folders, corpus)
+    saved = list(reports.values())
+    new = {f.signature for report in saved for f in report.findings if not f.known}
+    findings = []
+    for signature, found in sorted(tally.findings.items()):
+        path = shelf.add(found.path.name, found.case)
+        findings.append(Found(shelf.cases[path], path, known=signature not in new))
+    verdict, reason = _conclude(saved)
+    failures = [r.first_failure_seconds for r in saved if r.first_failure_seconds is not None]
+    end = Finished(
+        verdict,
+        reason,
+        seed=saved[0].seed if len({report.seed for report in saved}) == 1 else None,
+        runs=sum(report.runs for report in saved),
+        distinct_schedules=sum(report.distinct_schedules for report in saved),
+        seconds=max(report.seconds for report in saved),
+        first_failure_seconds=min(failures, default=None),
+        findings=tuple(findings),
+        replays=tuple(tally.replays.values()),
+        coverage=tally.coverage,
+    )
+    return replace(end, progress=_progress(saved, end))
+
+
+def _add(tally: Tally, path: Path, report: SavedReport, folders: list[Path]) -> None:
+    if report.verdict is None:
+        raise UsageError(f"{path} has no verdict: it is a baseline, not the report of a run")
+    for finding in report.findings:
+        if (file := find_case(finding.case, path, folders)) is None:
+            raise UsageError(f"cannot find {finding.case}, which {path} names: give its corpus too")
+        found = Found(read_case(file), file)
+        if found.case.finding is None or found.signature != finding.signature:
+            raise UsageError(f"{file} does not hold the finding that {path} names it for")
+        tally.add_finding(found)
+    for one in report.replays:
+        with suppress(UsageError):
+            if file := find_case(one.case, path, folders):
+                case = read_case(file)
+                tally.add_replay(
+                    Replayed(Path(one.case), case, one.result, one.match, None, one.known)
+                )
+    if saved := report.coverage:
+        questions = {("", number) for number in range(saved.questions)}  # Only their count is kept.
+        coverage = Coverage(set(saved.nodes), questions, set(saved.effects), set(saved.faults))
+        tally.add_coverage(Finished(report.verdict, coverage=coverage))
+
+
+def _conclude(reports: list[SavedReport]) -> tuple[Conclusion, str]:
+    shards = {report.shard for report in reports if report.shard}
+    counts = sorted({int(shard.partition("/")[2]) for shard in shards})
+    wanted = [f"{index + 1}/{count}" for count in counts for index in range(count)]
+    missing = ", ".join(shard for shard in wanted if shard not in shards)
+    reason = f"no report of shard {missing}" if missing else ""
+    if any(report.verdict == "fail" for report in reports):
+        return "fail", reason
+    for report in reports:
+        if report.verdict == "inconclusive":
+            return "inconclusive", reason or report.reason
+    return ("inconclusive" if missing else "pass"), reason
+
+
+def _progress(reports: list[SavedReport], end: Finished) -> tuple[tuple[float, int, int], ...]:
+    """Shards meet the same findings, so the curve follows the one that is furthest."""
+    points = []
+    for step in range(_POINTS):
+        seconds = end.seconds * step / _POINTS
+        passed = [
+            r.progress[: bisect_right(r.progress, seconds, key=lambda p: p[0])] for r in reports
+        ]
+        latest = [moments[-1] for moments in passed if moments]
+        findings = max((point[2] for point in latest), default=0)
+        points.append((seconds, sum(point[1] for point in latest), findings))
+    return (*points, (end.seconds, end.distinct_schedules, len(end.findings)))

@@ -1,0 +1,1 @@
+"""The `--html` report: one file that works offline."""

@@ -1,0 +1,91 @@
+"""One case on the page: its timeline, its checkpoints, and expected beside observed."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from shlex import quote
+from xml.etree.ElementTree import Element
+
+from thawline.fuzz.cases.case import Case
+from thawline.fuzz.reports.advice import MEANINGS, guard_for, remedy
+from thawline.fuzz.reports.failure import setting
+from thawline.fuzz.reports.html.tags import Content, definitions, tag
+from thawline.fuzz.reports.html.timeline import legend, steps_of, timeline
+from thawline.fuzz.reports.html.tree import tree
+from thawline.fuzz.reports.summary import counted
+from thawline.models.graph.describe import describe
+from thawline.models.graph.program_json import from_json
+
+
+def case_section(case: Case, path: Path, badge: str, is_open: bool) -> Element:
+    finding = case.finding
+    last = max(steps_of(case.story), default=1)
+    title = tag(
+        "summary",
+        tag(f"span.badge.{badge}", badge),
+        tag("strong", finding.anomaly if finding else "no anomaly"),
+        tag("span.what", f"{finding.subject}: {finding.cause}" if finding else str(path)),
+        tag("small", "; ".join([counted(len(case.moves), "move"), *case.faults])),
+    )
+    stepper = tag(
+        "div.stepper",
+        tag("button.back", "Back", type="button"),
+        tag("input", type="range", min=0, max=last, value=last, aria_label="Move"),
+        tag("button.next", "Next", type="button"),
+        tag("output"),
+    )
+    moves = timeline(case.story) if case.story else _lines(map(repr, case.moves))
+    panels = tag(
+        "div.panels",
+        tag("section.story", tag("h4", "Timeline, a lane per worker"), moves, legend()),
+        tag(
+            "div.side",
+            tag("section", tag("h4", "Checkpoints"), tree(case)),
+            _comparison(case, last),
+        ),
+    )
+    meaning = tag("p", MEANINGS[finding.anomaly]) if finding else None
+    body = tag("div.body", meaning, stepper, panels, definitions(_facts(case, path)))
+    return tag("details.case", title, body, open="" if is_open else None)
+
+
+def _comparison(case: Case, last: int) -> Element:
+    finding = case.finding
+    effects = [
+        tag("li", line.text, data_at=step)
+        for line, step in zip(case.story, steps_of(case.story), strict=True)
+        if line.mark == "effect"
+    ]
+    expected = finding.expected if finding else f"no anomaly that {case.contract} counts"
+    return tag(
+        "div.comparison",
+        tag("section.expected", tag("h4", "Expected"), tag("p", expected)),
+        tag(
+            "section.observed",
+            tag("h4", "Observed"),
+            tag(
+                "p.wrong" if finding else "p", finding.observed if finding else "none", data_at=last
+            ),
+            tag("p.so-far"),
+            tag("ul", effects),
+        ),
+    )
+
+
+def _facts(case: Case, path: Path) -> Iterator[tuple[str, Content]]:
+    yield "Setting", setting(case)
+    if case.note:
+        yield "Note", case.note
+    if not case.shrunk:
+        yield "Note", "Time ran out before this case was fully shrunk."
+    if case.program is not None:
+        yield "Program", _lines(iter(describe(from_json(case.program))))
+    if case.finding and (advice := remedy(case)):
+        yield "Fix", advice
+    command = f"thawline replay {quote(str(path))}"
+    yield "Replay", tag("code", command)
+    if case.finding and (guard := guard_for(case)):
+        yield "Guard", (f"{guard} should stop it: ", tag("code", f"{command} --guard {guard}"))
+
+
+def _lines(lines: Iterator[str]) -> Element:
+    return tag("div.lines", (tag("div", line) for line in lines))
