@@ -10,6 +10,7 @@ from thawline.fuzz.cli.baseline import baseline
 from thawline.fuzz.cli.corpus import corpus
 from thawline.fuzz.cli.demo import demo
 from thawline.fuzz.cli.fuzz import fuzz
+from thawline.fuzz.cli.gate import gate
 from thawline.fuzz.cli.merge import merge
 from thawline.fuzz.cli.replay import replay, show
 from thawline.fuzz.errors import UsageError
@@ -20,7 +21,8 @@ _USAGE = 2
 
 
 @click.group(
-    commands=[demo, fuzz, replay, show], context_settings={"help_option_names": ["-h", "--help"]}
+    commands=[demo, fuzz, gate, replay, show],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="thawline")
 def thawline() -> None:

@@ -138,7 +138,7 @@ async def open_zygote() -> AsyncIterator[Zygote]:
                 stdout=output,
                 stderr=output,
                 pass_fds=[theirs.fileno()],
-                env=os.environ | WORKER_ENVIRONMENT,
+                env=os.environ | WORKER_ENVIRONMENT | {"THAWLINE_SCRATCH": scratch},
                 start_new_session=True,
             )
         zygote = Zygote(ours, output)

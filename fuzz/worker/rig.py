@@ -28,7 +28,7 @@ class Parts:
     def __init__(self, target: Target, access: Access) -> None:
         self.target = target
         self.access = access
-        self.savers = SaverSource(target.saver, access)
+        self.savers = SaverSource(target.saver, access, unwrap=target.guard != "none")
         self.app: Subject = UserApp(target, access) if is_users(target.app) else BuiltIn(target)
         self._guard = import_object(GUARDS.get(target.guard, target.guard))
 

@@ -1,0 +1,1 @@
+"""`thawline gate`: whether a change to a checkpointer is safe to merge."""

@@ -1,0 +1,178 @@
+"""The scenarios of each level, likeliest first. A source hears how each of them went."""
+
+import random
+from collections.abc import Generator, Iterator, Sequence
+from dataclasses import replace
+from itertools import count, product
+from typing import TypeAlias, TypeVar, get_args
+
+import hypothesis
+from hypothesis import HealthCheck, Phase, Verbosity
+from hypothesis import strategies as st
+
+from thawline.fuzz.gate.run import Record, Run
+from thawline.models.moves import Gate
+from thawline.models.store import ops
+from thawline.models.store.scenario import PREVIOUS, Ask, Kill, Release, Step, Traits
+from thawline.strategies.store import Arena, arenas, long_threads, serial_steps, tangles
+
+T = TypeVar("T")
+Steps: TypeAlias = tuple[Step, ...]
+Source: TypeAlias = Generator[Steps, Run, None]
+
+_LOOKS: Sequence[ops.Op] = (ops.Get(), ops.List())
+_BATCH = 30
+_HOLDS_MAX = 7
+_PAIRS_PER_TANGLE = 4
+# Each is just past a size that people like for a page, a batch or a default limit.
+_LONG_THREADS = (27, 130, 1030)
+
+
+def examples(strategy: st.SearchStrategy[T], seed: object, number: int) -> list[T]:
+    drawn: list[T] = []
+
+    # Spelt out in full: under CI, Hypothesis's default profile would ignore the seed.
+    @hypothesis.seed(repr(seed))
+    @hypothesis.settings(
+        max_examples=number + 1,
+        phases=(Phase.generate,),
+        derandomize=False,
+        database=None,
+        deadline=None,
+        verbosity=Verbosity.quiet,
+        suppress_health_check=list(HealthCheck),
+    )
+    @hypothesis.given(strategy)
+    def collect(example: T) -> None:
+        drawn.append(example)
+
+    collect()
+    return drawn[1:] or drawn  # The first is the simplest, whatever the seed.
+
+
+def endless(strategy: st.SearchStrategy[T], seed: object, batch: int = _BATCH) -> Iterator[T]:
+    for number in count():
+        yield from examples(strategy, (seed, number), batch)
+
+
+def store(traits: Traits, seed: int) -> Source:
+    lengths = list(_LONG_THREADS[: 1 if traits.shallow else None])
+    for number, steps in enumerate(endless(serial_steps(traits), seed)):
+        yield steps
+        if lengths and number >= min(lengths[0] // 5, 80):
+            yield examples(long_threads(traits, lengths.pop(0)), seed, 1)[0]
+
+
+def concurrency(traits: Traits, seed: int) -> Source:
+    """Each pair of calls, with the first held at each of its gates, and now and then a tangle."""
+    chance = random.Random(seed)
+    tangled = endless(tangles(traits, crashes=False), seed)
+    lengths = [12, 130] * (traits.shared and not traits.shallow)
+    for arena in endless(arenas(traits), seed, batch=2):
+        gates: dict[ops.Op, Sequence[Gate]] = {}
+        for number, (first, second, rival) in enumerate(_pairs(arena, traits, chance)):
+            if first not in gates:
+                gates[first] = _record((yield (*arena.prelude, Ask(first))), arena.prelude).gates
+            yield from _race(arena, first, second, rival, gates[first], chance)
+            if number % _PAIRS_PER_TANGLE == 0 and number > 20:
+                yield next(tangled)
+            if lengths and number >= lengths[0] // 3:
+                yield _slow_list(examples(long_threads(traits, lengths.pop(0)), seed, 1)[0])
+
+
+def _record(run: Run, prelude: Steps) -> Record:
+    """Of the step after the prelude, or of the last call if the run broke off before it."""
+    return next((one for one in run.records if one.step == len(prelude)), run.records[-1])
+
+
+def _pairs(arena: Arena, traits: Traits, chance: random.Random) -> list[tuple[ops.Op, ops.Op, str]]:
+    calls = list(enumerate(arena.calls))
+    ranked = [
+        (max(i, j) + 3 * (rival == "A") + 3 * chance.random(), first, second, rival)
+        for (i, first), (j, second), rival in product(calls, calls, "AB"[: 1 + traits.shared])
+        if rival == "A" or isinstance(first, ops.Write) or isinstance(second, ops.Write)
+    ]
+    return [pair[1:] for pair in sorted(ranked, key=lambda pair: pair[0])]
+
+
+def _race(
+    arena: Arena,
+    first: ops.Op,
+    second: ops.Op,
+    rival: str,
+    gates: Sequence[Gate],
+    chance: random.Random,
+) -> Source:
+    is_locked_out = False
+    for at in _holds(gates, chance):
+        kind = gates[at - 1].kind
+        # Another process can tell nothing from a call that has sent all of its statements or none.
+        sent = sum(gate.kind == "sql" for gate in gates[: at - 1])
+        if rival != "A" and (
+            not sent or all(g.kind not in ("sql", "chunk") for g in gates[at - 1 :])
+        ):
+            continue
+        if kind == "reply" or (is_locked_out and kind != "node"):
+            continue
+        reads: list[Step] = [Ask(ops.Get(), worker) for worker in {"A": "A", "B": "AB"}[rival]]
+        prelude = (*arena.prelude, *chance.choice([reads, []]), Ask(first, at=at))
+        look = [Ask(chance.choice(_LOOKS), rival)] * isinstance(second, ops.Write)
+        run = yield (*prelude, Ask(second, rival), *look)
+        record = _record(run, prelude)
+        is_locked_out = rival == "A" and record.waited
+
+
+def _holds(gates: Sequence[Gate], chance: random.Random) -> list[int]:
+    numbers = list(range(1, len(gates) + 1))
+    if len(numbers) <= _HOLDS_MAX:
+        return numbers
+    return [*numbers[:3], *sorted(chance.sample(numbers[3:-3], 2)), *numbers[-3:]]
+
+
+def _slow_list(thread: Steps) -> Steps:
+    """A long history is listed while another process adds to it."""
+    tip = max(s.op.id for s in thread if isinstance(s, Ask) and isinstance(s.op, ops.Put))
+    steps: list[Step] = [*thread, Ask(ops.List(ns=""), at=2)]
+    for at in (4, 9, 30, 70):
+        steps += [Ask(ops.Put(tip + 10, tip), "B"), Release(at)]
+        tip += 10
+    return tuple(steps)
+
+
+def crashes(traits: Traits, seed: int, can_cut: bool) -> Source:
+    """Kills each write at each gate, and after its reply. Then it cuts connections instead."""
+    chance = random.Random(seed)
+    tangled = endless(tangles(traits, crashes=True), seed)
+    for arena in endless(arenas(traits), seed, batch=2):
+        writes = [op for op in arena.calls if isinstance(op, ops.Write)]
+        # One of each kind comes first.
+        leaders = list({op.do: op for op in reversed(writes)}.values())[::-1]
+        reads = [op for op in arena.calls if isinstance(op, ops.Read)][:2]
+        rounds = [("crash", [*leaders, *arena.alone]), ("partition", [*leaders, *reads] * can_cut)]
+        rounds += [("crash", [op for op in writes if op not in leaders])]
+        for how, calls in rounds:
+            for op in calls:
+                yield from _break(arena, op, how == "crash", chance)
+        for _ in range(_BATCH):
+            yield next(tangled)
+
+
+def _break(arena: Arena, op: ops.Op, kills: bool, chance: random.Random) -> Source:
+    run = yield (*arena.prelude, Ask(op), *[Kill()] * kills)
+    gates = _record(run, arena.prelude).gates
+    # The caller's next try must find nothing in its way. A second deletion would only tidy up.
+    again = [Ask(ops.List(), "B"), Ask(op, "B")] if isinstance(op, ops.Put | ops.PutWrites) else []
+    for at in _holds(gates, chance):
+        if gates[at - 1].kind == "sql" and (at > 1 or not kills):
+            yield (*arena.prelude, Ask(op, "A", at, "crash" if kills else "partition"), *again)
+
+
+def upgrade(traits: Traits, seed: int) -> Source:
+    """The previous saver makes most of the calls, and the new one the rest."""
+    states = () if traits.shallow else get_args(ops.ThreadState)
+    for steps in endless(serial_steps(traits, length=45), seed, batch=8):
+        cut = len(steps) * 3 // 4
+        before = [replace(step, worker=PREVIOUS) for step in steps[:cut] if isinstance(step, Ask)]
+        before += [Ask(ops.RunGraph(state, "leave"), PREVIOUS) for state in states]
+        after = [Ask(ops.RunGraph(state, "finish")) for state in states]
+        yield (*before, Ask(ops.List(None)), *after, *steps[cut:])

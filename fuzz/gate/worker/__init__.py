@@ -1,0 +1,1 @@
+"""The gate's side of a worker. Only this subpackage imports LangGraph."""

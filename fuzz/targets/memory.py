@@ -1,0 +1,61 @@
+"""`InMemorySaver` for calls that are spread over workers, as if they were in one process."""
+
+import hashlib
+import pickle
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from langgraph.checkpoint.memory import InMemorySaver
+
+_WRITES = ("put", "put_writes", "delete_thread")
+_READS = ("get_tuple", "list", "get_delta_channel_history")
+# The rest of a config is the runtime's own, and cannot be pickled.
+_PLAIN = (str, int, float, bool, type(None))
+
+
+class JournalledSaver(InMemorySaver):
+    """Each write goes into a file for its thread, and each call first replays what it missed."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        folder.mkdir(exist_ok=True)
+        self._folder = folder
+        self._replayed: Counter[Path] = Counter()
+
+    def call(self, method: str, *args: Any, **kwargs: Any) -> Any:
+        subject = args[0] if args else kwargs.get("config", kwargs.get("thread_id"))
+        thread = subject["configurable"]["thread_id"] if isinstance(subject, dict) else subject
+        path = self._folder / hashlib.sha256(str(thread).encode()).hexdigest()
+        with path.open("a+b") as journal:
+            journal.seek(self._replayed[path])
+            while journal.peek(1):
+                missed, *arguments = pickle.load(journal)
+                earlier, named = map(self.serde.loads_typed, arguments)
+                getattr(InMemorySaver, missed)(self, *earlier, **named)
+            result = getattr(InMemorySaver, method)(self, *args, **kwargs)
+            if method in _WRITES:
+                if args:
+                    args = (_plain(subject), *args[1:])
+                elif "config" in kwargs:
+                    kwargs["config"] = _plain(subject)
+                pickle.dump((method, *map(self.serde.dumps_typed, (args, kwargs))), journal)
+            self._replayed[path] = journal.tell()
+        return result
+
+
+def _plain(config: Any) -> Any:
+    if not isinstance(config, dict):
+        return config
+    return {
+        part: {key: value for key, value in config.get(part, {}).items() if type(value) in _PLAIN}
+        for part in ("configurable", "metadata")
+    }
+
+
+def _journalled(method: str) -> Any:
+    return lambda saver, *args, **kwargs: saver.call(method, *args, **kwargs)
+
+
+for _method in (*_WRITES, *_READS):
+    setattr(JournalledSaver, _method, _journalled(_method))
