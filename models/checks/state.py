@@ -93,7 +93,9 @@ def _check_read(
     writer = facts.writers.get(("", read.checkpoint or ""))
     # The call that finished the thread saw the very state that is now read.
     finished_by_it = writer and facts.last_checkpoints[writer.number] == read.checkpoint
-    if read.finished and finished_by_it and writer and writer.ok and writer.ended:
+    # In an undisturbed run the model knows the one right state, and says more below.
+    suspect = read.finished and finished_by_it and _circumstances(facts, index)
+    if suspect and writer and writer.ok and writer.ended:
         ended = writer.ended
         told = [one for one in legal.before(index) if fits_call(one.outcome, ended)]
         if told and not any(fits_read(one.outcome, read) for one in told):

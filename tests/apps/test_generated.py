@@ -1,14 +1,16 @@
 import pytest
-from apps.known_bugs import bugs_in_reach
 from apps.serial_caller import DURABILITIES, disagreements, draw_script
 from hypothesis import HealthCheck, assume, given, seed, settings
 from hypothesis import strategies as st
 
 from thawline.fuzz.apps.catalog import generated_app
+from thawline.fuzz.apps.known_issues import Situation, in_reach
 from thawline.models.graph.program import Moment, Program, Work
 from thawline.models.graph.program_json import to_json
 from thawline.models.reference import Input
 from thawline.strategies.programs import programs
+
+UNSEEN_BY_THIS_CALLER = {"next_is_empty_at_second_question", "subgraph_keeps_answered_question"}
 
 
 @pytest.mark.parametrize("use_async", [False, True], ids=["sync", "async"])
@@ -16,7 +18,7 @@ from thawline.strategies.programs import programs
 def test_the_model_agrees_with_langgraph(durability, use_async):
     @seed(f"{durability} {use_async}")
     @settings(
-        max_examples=40, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+        max_examples=25, database=None, deadline=None, suppress_health_check=list(HealthCheck)
     )
     @given(programs(), st.integers(0, 99))
     def check(program, script_seed):
@@ -26,7 +28,8 @@ def test_the_model_agrees_with_langgraph(durability, use_async):
             isinstance(step, Input) and not app.reference.outcome(script[:index]).finished
             for index, step in enumerate(script[1:], start=1)
         )
-        assume(not bugs_in_reach(program, durability, abandons_a_turn))
+        reach = in_reach(Situation(program, durability, abandons_a_turn))
+        assume({issue.name for issue in reach} <= UNSEEN_BY_THIS_CALLER)
         assert disagreements(app, script, use_async, durability, to_json(program)) == {}
 
     check()

@@ -1,7 +1,6 @@
 import random
 
 import pytest
-from apps.known_bugs import parts_of
 from hypothesis import Phase, find, given, settings
 
 from thawline.models.graph.program import (
@@ -14,6 +13,7 @@ from thawline.models.graph.program import (
     Parallel,
     Program,
     Work,
+    parts_of,
 )
 from thawline.models.graph.spec import Channel
 from thawline.strategies.programs import programs

@@ -22,7 +22,7 @@ from thawline.models.checks.effects import (
     check_no_lost_effect,
     check_no_unapproved_effect,
 )
-from thawline.models.history import Asked, Read
+from thawline.models.history import Answered, Asked, Read
 
 ASKED = asks(MAY_PAY)
 PINNED = {"pinned": ("", "c1")}
@@ -51,6 +51,13 @@ DUPLICATES = {
 def test_a_duplicate_names_its_cause(cause):
     made = history(ASKED, *DUPLICATES[cause])
     assert said(check_no_duplicate_effect, made) == [f"duplicate-effect: {cause}"]
+
+
+def test_a_question_asked_again_after_its_answer_is_not_put_down_to_design():
+    asked_again = [Answered(2, MAY_PAY, "yes"), charges(2), Asked(2, MAY_PAY), ok(2)]
+    assert said(check_no_duplicate_effect, history(ASKED, yes(2), *asked_again, approves(3))) == [
+        "duplicate-effect: a later call runs a finished task again"
+    ]
 
 
 def test_other_arguments_do_not_hide_a_duplicate():
