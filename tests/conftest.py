@@ -8,7 +8,8 @@ import trio
 from hypothesis import settings
 from psycopg.conninfo import make_conninfo
 
-from support.labs import Bench, lab_in_background
+from support.labs import Bench
+from thawline.fuzz.driver.background import lab_in_background
 from thawline.fuzz.postgres.server import scratch_database
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)

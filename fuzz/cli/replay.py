@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from thawline.fuzz.api.as_python import as_python
 from thawline.fuzz.cases.store import find_cases, read_case
 from thawline.fuzz.cli import options
 from thawline.fuzz.cli.running import run_command
@@ -71,10 +72,14 @@ def replay(
 @click.command()
 @click.argument("path", metavar="CASE", type=options.PATH)
 @options.html_report
-def show(path: Path, html: Path | None) -> int:
+@click.option("--python", is_flag=True, help="Print it as a test with a hand-written schedule.")
+def show(path: Path, html: Path | None, python: bool) -> int:
     """Print a case's recorded story, without running anything."""
     if html:
         write_case_page(html, read_case(path), path)
+    if python:
+        click.echo(as_python(read_case(path)))
+        return 0
     terminal = Terminal()
     terminal.console.print(report(read_case(path), path, terminal.width))
     return 0

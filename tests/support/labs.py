@@ -1,37 +1,11 @@
 """One lab for many tests: starting Postgres and importing LangGraph take seconds."""
 
-import threading
-from concurrent.futures import Future
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
-from thawline.fuzz.driver.lab import in_lab
 from thawline.fuzz.search.explorer import Explorer
 from thawline.fuzz.search.plan import Plan
 from thawline.fuzz.targets.target import Target
 from thawline.models.moves import FAULTS, Schedule, Setup
-
-
-@contextmanager
-def lab_in_background(dsn):
-    opened, done = Future(), threading.Event()
-
-    def hold(lab):
-        opened.set_result(lab)
-        done.wait()
-
-    def serve():
-        try:
-            in_lab(dsn, hold)
-        except Exception as error:
-            opened.set_exception(error)
-
-    thread = threading.Thread(target=serve, daemon=True)
-    thread.start()
-    try:
-        yield opened.result()
-    finally:
-        done.set()
-        thread.join()
 
 
 class Bench:

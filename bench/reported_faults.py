@@ -1,0 +1,92 @@
+"""Fuzzes each app in a folder of cases from bug reports, as its README's row says.
+
+    python bench/reported_faults.py FOLDER [--seeds N]
+
+For each app it prints the runs and seconds to the row's anomaly, and exits with 1 on a miss, or
+on a finding in an app whose fault the installed LangGraph has fixed.
+"""
+
+import argparse
+import ast
+import re
+import statistics
+import sys
+import time
+from importlib.metadata import version
+from pathlib import Path
+
+from thawline.fuzz.cli.options import parse_faults
+from thawline.fuzz.driver.engine import Played
+from thawline.fuzz.driver.lab import Lab, Stopped, in_lab
+from thawline.fuzz.search.campaign import Budget, Campaign
+from thawline.fuzz.search.explorer import Explorer, Verdict
+from thawline.fuzz.search.plan import Plan
+from thawline.fuzz.targets.target import Target
+from thawline.models.moves import Durability
+
+SECONDS = 30
+SECONDS_WHEN_FIXED = 5
+
+
+def plan_for(file: Path, faults: str) -> tuple[Plan, Durability]:
+    """`faults` is the row's cell, which may also ask for a durability, a saver and an input."""
+    constants = {
+        node.targets[0].id: ast.literal_eval(node.value)
+        for node in ast.parse(file.read_text()).body
+        if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name)
+    }
+    quoted = re.findall(r"`(.*?)`", faults)
+    target = Target(
+        f"{file}:build",
+        saver="postgres-shallow-async" if "shallow" in faults else "postgres",
+        inputs=(constants["INPUT"], *(ast.literal_eval(q) for q in quoted if q.startswith("{"))),
+        answers=tuple(constants.get("ANSWERS", ())),
+        effects=(f"{file}:act",),
+    )
+    return Plan(target, faults=parse_faults(quoted[0])), "exit" if "exit" in faults else "async"
+
+
+def search(lab: Lab, plan: Plan, budget: Budget, anomaly: str | None) -> tuple[int, float] | None:
+    """The runs and seconds to `anomaly`, or to any, shrinking of other findings included."""
+    with lab.engine(plan.target) as engine:
+        explorer = Explorer(lab, engine, plan)
+        campaign = Campaign(explorer, budget, lambda event: None)
+        began, count, hits = time.monotonic(), explorer.on_run, []
+
+        def watch(played: Played, verdict: Verdict) -> None:
+            if any(anomaly in (None, signature.anomaly) for signature in verdict.signatures):
+                hits.append((explorer.runs, time.monotonic() - began))
+                raise Stopped
+            count(played, verdict)
+
+        explorer.on_run = watch
+        campaign.run()
+    return hits[0] if hits else None
+
+
+def measure(lab: Lab, folder: Path, seeds: int) -> bool:
+    holds = True
+    for row in (folder / "README.md").read_text().splitlines():
+        if not row.startswith("| `"):
+            continue
+        name, _, faults, _, _, anomaly, state = (cell.strip() for cell in row.split("|")[1:-1])
+        plan, durability = plan_for(folder / f"{name.strip('`')}.py", faults)
+        is_fixed = state == "fixed" and not version("langgraph").startswith("1.2.")
+        seconds, wanted = (SECONDS_WHEN_FIXED, None) if is_fixed else (SECONDS, anomaly.strip("`"))
+        budgets = [Budget(seed, seconds, durabilities=(durability,)) for seed in range(seeds)]
+        hits = [hit for budget in budgets if (hit := search(lab, plan, budget, wanted))]
+        holds &= len(hits) == (0 if is_fixed else seeds)
+        line = f"{name:28} {'fixed' if is_fixed else anomaly:20} {len(hits)}/{seeds}"
+        if hits:
+            runs = statistics.median(runs for runs, _ in hits)
+            line += f"  median {runs:g} runs, at most {max(s for _, s in hits):.1f} s"
+        print(line, flush=True)
+    return holds
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--seeds", type=int, default=3)
+    given = parser.parse_args()
+    sys.exit(not in_lab(None, lambda lab: measure(lab, given.folder, given.seeds)))

@@ -1,0 +1,37 @@
+import pytest
+
+SHAPES = [
+    "builder",
+    "compiled",
+    "async_factory",
+    "managed",
+    "fan_out",
+    "nested",
+    "revising",
+    "with_breakpoint",
+    "functional",
+    "volatile",
+    "remembering",
+    "typed",
+]
+
+
+@pytest.mark.parametrize(
+    "world", [{"faults": "none", "runs": 6}, {"guard": "advisory-lock", "runs": 16}], ids=str
+)
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_well_formed_app_passes(check, shape, world):
+    effects = ["sound.py:act", "sound.py:aact"]
+    context = {"user": "kim"} if shape == "remembering" else None
+    report = check(f"sound.py:{shape}", effects=effects, context=context, **world)
+    report.assert_passed()
+    assert report.runs > 1
+
+
+@pytest.mark.parametrize("shape", ["volatile", "functional", "async_factory"])
+def test_the_same_app_fails_without_the_lock(check, shape):
+    effects = ["sound.py:act", "sound.py:aact"]
+    report = check(
+        f"sound.py:{shape}", effects=effects, contract="at-most-once", runs=100, max_findings=1
+    )
+    assert [finding.anomaly for finding in report.findings] == ["duplicate-effect"]
