@@ -20,7 +20,7 @@ _database_numbers = itertools.count()
 
 def pytest_addoption(parser):
     parser.addoption(
-        "--update-reports", action="store_true", help="rewrite the expected failure reports"
+        "--update-reports", action="store_true", help="rewrite expected reports and cases' stories"
     )
 
 

@@ -6,6 +6,7 @@ from packaging.specifiers import SpecifierSet
 from support.runs import CORPUS, corpus_case, effect_calls, ending_of, events
 from thawline.fuzz.apps.catalog import APPS
 from thawline.fuzz.cases.recording import versions
+from thawline.fuzz.cases.store import write_case
 from thawline.fuzz.reports.advice import guard_for
 from thawline.fuzz.search.replay import replay_case
 from thawline.models.checks.facts import Facts
@@ -37,14 +38,18 @@ def run(bench, name):
 
 
 @pytest.mark.parametrize("name", by_workers(CASES))
-def test_a_case_replays_exactly_as_recorded(bench, name):
+def test_a_case_replays_exactly_as_recorded(bench, request, name):
     case = CASES[name]
     skip_if_unmet(case)
     replayed = replay_case(bench.explorer(case.plan), CORPUS, case)
     assert case.note
     assert (replayed.as_recorded, replayed.match) == (True, "exactly")
-    assert (replayed.now.finding, replayed.now.story) == (case.finding, case.story)
-    assert replayed.now.faults == case.faults
+    now = replayed.now
+    assert (now.finding, now.faults) == (case.finding, case.faults)
+    if request.config.getoption("--update-reports"):
+        case = replace(case, story=now.story, lineage=now.lineage, ledger=now.ledger)
+        write_case(CORPUS / f"{name}.json", case)
+    assert (now.story, now.lineage, now.ledger) == (case.story, case.lineage, case.ledger)
 
 
 @pytest.mark.parametrize(

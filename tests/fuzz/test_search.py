@@ -15,7 +15,7 @@ def no_earlier_cases(tmp_path, monkeypatch):
 
 
 def search(lab, plan, **limits):
-    return fuzz(lab, plan, Budget(seed=1, seconds=None, **limits), lambda event: None)
+    return fuzz(lab, plan, Budget(seed=2, seconds=None, **limits), lambda event: None)
 
 
 def anomalies(end):

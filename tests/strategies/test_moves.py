@@ -34,6 +34,8 @@ AT_REST = View(
     resumes=(2,),
     landmarks=(Landmark("before a", (A,)),),
     cut_workers=(),
+    takes_one_answer=False,
+    may_continue=True,
     waits_on_row=False,
 )
 BUSY = replace(AT_REST, busy_workers=("A",), thawable=(2,))
