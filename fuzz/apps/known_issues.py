@@ -103,6 +103,9 @@ _ASKS_AGAIN = "lists a question that is not pending"
 _RUNS_AGAIN = "a later call runs a finished task again|some start too often"
 
 KNOWN_ISSUES = (
+    KnownIssue(
+        "bare_answer_used_again", "", lambda run: _asks(run.program), "a stored bare answer"
+    ),
     KnownIssue("parallel_tasks_hide_question", "", _tasks_ask_at_once, "leaves out a question"),
     KnownIssue(
         "subgraph_keeps_answered_question", "", _subgraph_asks_and_pauses, f"read: it {_ASKS_AGAIN}"

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from thawline.models.anomalies import Finding, Result
 from thawline.models.checks.facts import Call, Facts, node_of, shown
 from thawline.models.checks.legal import LegalOutcomes
-from thawline.models.history import Answered, TaskStarted
+from thawline.models.history import Answered, Loaded, TaskStarted
 from thawline.models.reference import Question, Task
 from thawline.models.values import Json, canonical, matches
 
@@ -14,6 +14,7 @@ from thawline.models.values import Json, canonical, matches
 def check_answers_reach_their_questions(facts: Facts, legal: LegalOutcomes) -> Iterator[Result]:
     """Questions are compared by task and payload: parallel tools trade positions."""
     used: dict[tuple[int, Task], Counter[str]] = {}
+    reported: list[tuple[Question, Json]] = []
     for index, event in enumerate(facts.history.events):
         if isinstance(event, TaskStarted):
             used[event.call, event.task] = Counter()
@@ -39,8 +40,12 @@ def check_answers_reach_their_questions(facts: Facts, legal: LegalOutcomes) -> I
         uses[canonical([question.payload, event.value])] += 1
         if uses[canonical([question.payload, event.value])] <= len(positions):
             continue
+        if (question, event.value) in reported:  # Each rerun of the node gets it again.
+            continue
+        reported.append((question, event.value))
         meant = [(giver, asked) for giver, asked, answer in given if _delivers(answer, event.value)]
-        giver, asked = meant[-1] if meant else (call, question)
+        stored = [pair for pair in meant if _left_bare_answer(facts, pair[0], call)]
+        giver, asked = (stored or meant)[-1] if meant else (call, question)
         yield Finding(
             "misrouted-answer",
             node_of(question.task),
@@ -50,6 +55,13 @@ def check_answers_reach_their_questions(facts: Facts, legal: LegalOutcomes) -> I
             else f"{shown(question.payload)} gets an answer that a caller gave",
             observed=f"in {call}, {shown(question.payload)} received {shown(event.value)}",
         )
+
+
+def _left_bare_answer(facts: Facts, giver: Call, call: Call) -> bool:
+    """A bare answer stays with the root checkpoint, until another bare answer replaces it."""
+    loads = {event.call: event.checkpoint for _, event in facts.each(Loaded)}
+    at_the_same_checkpoint = loads.get(giver.number) == loads.get(call.number)
+    return at_the_same_checkpoint and call.started.by_id and not giver.started.by_id
 
 
 def _finding(event: Answered, call: Call, cause: str, wanted: Json) -> Finding:

@@ -10,7 +10,11 @@ from thawline.models.graph.program_json import to_json
 from thawline.models.reference import Input
 from thawline.strategies.programs import programs
 
-UNSEEN_BY_THIS_CALLER = {"next_is_empty_at_second_question", "subgraph_keeps_answered_question"}
+UNSEEN_BY_THIS_CALLER = {
+    "bare_answer_used_again",
+    "next_is_empty_at_second_question",
+    "subgraph_keeps_answered_question",
+}
 
 
 @pytest.mark.parametrize("use_async", [False, True], ids=["sync", "async"])

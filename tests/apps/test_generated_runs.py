@@ -83,6 +83,14 @@ def test_a_refused_bare_answer_does_not_bind_the_caller_to_that_style(bench):
     assert events(played, Stuck) == []
 
 
+def test_a_stored_bare_answer_is_blamed_although_the_call_gave_the_same_answer(bench):
+    later = Parallel(((Node(Work(questions=2)),), (Node(ASKS),)))
+    bare = Resume(2, "A", (yes("subgraph1/node1", "node1"),), by_id=False)
+    _, findings = play(bench, Program((Nested((Node(ASKS), later)),)), START, bare)
+    causes = [finding.cause for finding in findings if finding.anomaly == "misrouted-answer"]
+    assert causes == ["a stored bare answer is used again"]
+
+
 def test_one_bug_has_one_signature_wherever_it_stands(bench):
     hides = Node(Work(tasks=((ASKS, ASKS),)))
     signatures = [

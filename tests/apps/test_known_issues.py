@@ -35,12 +35,13 @@ def test_a_script_shows_its_bug_on_the_versions_that_it_names(name, dsn, monkeyp
     if INSTALLED in affected.split(" and "):
         assert said.startswith("BUG: ")
     else:
-        assert said == "ok\n" or (INSTALLED != spared and said.startswith("BUG: "))
+        assert said == "ok\n" or (spared != INSTALLED and said.startswith("BUG: "))
 
 
 def test_each_issue_has_its_script_its_case_and_its_entry():
     page = (ROOT / "docs/known-issues.md").read_text()
-    assert {issue.name for issue in KNOWN_ISSUES} <= set(CASES) <= set(SCRIPTS)
+    assert {issue.name for issue in KNOWN_ISSUES} == set(CASES)
+    assert set(CASES) <= set(SCRIPTS)
     assert set(re.findall(r"\(known-issues/(\w+)\.py\)", page)) == set(SCRIPTS)
 
 
@@ -54,7 +55,7 @@ def test_a_case_replays_and_is_put_down_to_its_own_issue(bench, name):
     assert replayed.now.finding.signature == case.finding.signature
     program = from_json(case.program)
     issue = explain(case.finding.signature, Situation(program, case.durability, program.turns > 1))
-    assert case.faults or issue.name == name
+    assert issue.name == name
 
 
 def test_a_symptom_alone_or_a_feature_alone_explains_nothing():
