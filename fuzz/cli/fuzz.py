@@ -14,7 +14,7 @@ from thawline.fuzz.cli.settings import FuzzCommand
 from thawline.fuzz.cli.target_options import target_options, with_options
 from thawline.fuzz.errors import UsageError
 from thawline.fuzz.files import check_writable
-from thawline.fuzz.nightly.baseline import Baseline
+from thawline.fuzz.nightly.baseline import read_baseline
 from thawline.fuzz.nightly.cluster import DaskCrew
 from thawline.fuzz.nightly.coordinator import search_together
 from thawline.fuzz.nightly.crew import LocalCrew
@@ -23,9 +23,10 @@ from thawline.fuzz.reports.files import file_reports
 from thawline.fuzz.reports.terminal import Terminal
 from thawline.fuzz.search import campaign
 from thawline.fuzz.search.events import Emit, Finished
+from thawline.fuzz.search.exhaustive import Bounds, parse_bounds
 from thawline.fuzz.search.plan import Plan
 from thawline.fuzz.search.share import Share
-from thawline.fuzz.targets.target import Target, check_names, default_durabilities
+from thawline.fuzz.targets.target import GENERATED, Target, check_names, default_durabilities
 from thawline.models.anomalies import Contract
 from thawline.models.moves import FAULTS, Durability, Fault
 
@@ -76,6 +77,13 @@ from thawline.models.moves import FAULTS, Durability, Fault
     help="Where cases are written, and replayed from. Default: .thawline",
 )
 @options.baseline
+@click.option("--exhaustive", is_flag=True, help="Try every schedule within the bounds.")
+@click.option(
+    "--bounds",
+    metavar="LIST",
+    callback=options.parsed(parse_bounds),
+    help="For --exhaustive. Default: callers=2,faults=1,preemptions=2, and calls one above serial.",
+)
 @options.json_report
 @options.other_reports
 def fuzz(
@@ -93,7 +101,9 @@ def fuzz(
     shard: Share | None,
     cluster: str | None,
     corpus: Path,
-    baseline: Baseline | None,
+    exhaustive: bool,
+    bounds: Bounds | None,
+    baseline: Path | None,
     json_path: Path | None,
     junit: Path | None,
     markdown: Path | None,
@@ -105,6 +115,10 @@ def fuzz(
     check_names(target)
     if cluster is not None and jobs > 1:
         raise UsageError("--cluster runs one job on each Dask worker; leave out --jobs")
+    if bounds and not exhaustive:
+        raise UsageError("--bounds goes with --exhaustive")
+    if exhaustive and (jobs > 1 or shard or cluster is not None or app == GENERATED):
+        raise UsageError("--exhaustive runs as one job, on one graph, not a drawn program")
     check_writable(corpus / "case.json")
     plan = Plan(target, contract or "exactly-once", faults, pgbouncer)
     budget = campaign.Budget(
@@ -114,9 +128,13 @@ def fuzz(
         findings=max_findings,
         durabilities=durability or default_durabilities(app),
         corpus=corpus,
+        bounds=(bounds or Bounds()) if exhaustive else None,
         share=shard or Share(),
     )
-    night = Night(plan, budget, baseline or {}, repeatable=seed is not None and runs is not None)
+    if baseline and json_path and baseline.resolve() == json_path.resolve():
+        raise UsageError("--json would overwrite the baseline; `thawline baseline` updates one")
+    known = read_baseline(baseline) if baseline else {}
+    night = Night(plan, budget, known, repeatable=seed is not None and runs is not None)
 
     def search(emit: Emit) -> Finished:
         for notice in night.notices:

@@ -10,6 +10,7 @@ import hypothesis
 from hypothesis import HealthCheck, Phase, Verbosity
 from hypothesis import strategies as st
 
+from thawline.fuzz.gate import staged
 from thawline.fuzz.gate.run import Record, Run
 from thawline.models.moves import Gate
 from thawline.models.store import ops
@@ -21,7 +22,9 @@ Steps: TypeAlias = tuple[Step, ...]
 Source: TypeAlias = Generator[Steps, Run, None]
 
 _LOOKS: Sequence[ops.Op] = (ops.Get(), ops.List())
-_BATCH = 30
+# After ten examples Hypothesis turns to small variations of earlier ones, which teach little here.
+_BATCH = 8
+_TANGLES_PER_ARENA = 30
 _HOLDS_MAX = 7
 _PAIRS_PER_TANGLE = 4
 # Each is just past a size that people like for a page, a batch or a default limit.
@@ -56,6 +59,8 @@ def endless(strategy: st.SearchStrategy[T], seed: object, batch: int = _BATCH) -
 
 
 def store(traits: Traits, seed: int) -> Source:
+    for tour in () if traits.shallow else staged.tours():
+        yield tuple(step if traits.shared else replace(step, worker="A") for step in tour)
     lengths = list(_LONG_THREADS[: 1 if traits.shallow else None])
     for number, steps in enumerate(endless(serial_steps(traits), seed)):
         yield steps
@@ -153,7 +158,7 @@ def crashes(traits: Traits, seed: int, can_cut: bool) -> Source:
         for how, calls in rounds:
             for op in calls:
                 yield from _break(arena, op, how == "crash", chance)
-        for _ in range(_BATCH):
+        for _ in range(_TANGLES_PER_ARENA):
             yield next(tangled)
 
 
@@ -170,7 +175,7 @@ def _break(arena: Arena, op: ops.Op, kills: bool, chance: random.Random) -> Sour
 def upgrade(traits: Traits, seed: int) -> Source:
     """The previous saver makes most of the calls, and the new one the rest."""
     states = () if traits.shallow else get_args(ops.ThreadState)
-    for steps in endless(serial_steps(traits, length=45), seed, batch=8):
+    for steps in endless(serial_steps(traits, length=45), seed):
         cut = len(steps) * 3 // 4
         before = [replace(step, worker=PREVIOUS) for step in steps[:cut] if isinstance(step, Ask)]
         before += [Ask(ops.RunGraph(state, "leave"), PREVIOUS) for state in states]

@@ -35,6 +35,8 @@ _SHARES: dict[Level, float] = {
     "upgrade": 3,
     "ownership": 2,
 }
+# Below these, the likeliest scenarios of a level have not all been tried.
+_RUNS_MIN: dict[Level, int] = {"store": 4, "concurrency": 40, "crashes": 12}
 # Of the time for graphs, the rest is for telling the saver's faults from LangGraph's.
 _GRAPH_SEARCH_SHARE = 0.6
 _FENCE_RUNS = 60
@@ -254,6 +256,8 @@ class _Session:
             if any(one.level == level for one in new):
                 result.verdict = "fail"
             elif result.verdict == "untested" and result.runs:
+                if result.runs < _RUNS_MIN.get(level, 0) and not (stopped_early or brief.runs):
+                    result.notes.append("that is few for this level: give it more --time")
                 result.verdict = "partial" if result.notes or stopped_early else "pass"
             if result.verdict in ("partial", "untested") and not result.notes:
                 result.notes.append("a finding ended the search" if stopped_early else "no time")

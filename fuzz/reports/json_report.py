@@ -32,7 +32,7 @@ def as_json(end: Finished) -> Json:
         "distinct_schedules": end.distinct_schedules,
         "seconds": round(end.seconds, 3),
         "first_failure_seconds": None if first_failure is None else round(first_failure, 3),
-        "exhausted": False,
+        "exhausted": end.exhausted,
         "versions": versions(),
         "findings": [_finding(found) for found in end.findings],
     }

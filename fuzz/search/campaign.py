@@ -26,6 +26,7 @@ from thawline.fuzz.search.events import (
     Replayed,
     SearchStarted,
 )
+from thawline.fuzz.search.exhaustive import Bounds, Enumeration
 from thawline.fuzz.search.explorer import Explorer, Verdict
 from thawline.fuzz.search.machine import run_batch
 from thawline.fuzz.search.plan import Plan
@@ -75,6 +76,8 @@ class Budget:
     share: Share = field(default_factory=Share)
     muted: frozenset[Signature] = frozenset()
     """Reported already, by another part of this search."""
+    bounds: Bounds | None = None
+    """Enumerate the schedules within these, rather than draw them."""
 
 
 class _BatchOver(KeyboardInterrupt):
@@ -109,6 +112,7 @@ class Campaign:
         self._shrink_runs = 0.0
         self._first_failure: float | None = None
         self._flaky = ""
+        self._exhausted = False
         self._began = time.monotonic()
         self._is_generated = explorer.plan.target.app == GENERATED
         self._modes = self._choose_modes()
@@ -183,7 +187,23 @@ class Campaign:
             is_in_corpus = path.is_relative_to(self._budget.corpus) and not one.known
             self._report(signature, shrunk=True, path=path if is_in_corpus else None)
 
+    def _enumerate(self, bounds: Bounds) -> str:
+        setups = [setup for setup in self._setups if setup.use_async == self._modes[0]]
+        enumeration = Enumeration(self._explorer, setups, bounds)
+        for _ in enumeration:
+            self._explorer.forget_if_large()
+            self._polish_the_rest()
+            if self._has_enough() or self._search_runs >= self._runs_max:
+                return ""
+        self._exhausted = True
+        return (
+            f"exhausted {enumeration.bounds} in {self._search_runs} schedules;"
+            f" {enumeration.skipped} points were skipped as equivalent"
+        )
+
     def _search(self) -> str:
+        if self._budget.bounds:
+            return self._enumerate(self._budget.bounds)
         drawn: st.SearchStrategy[Setup] = setups(
             self._budget.durabilities,
             self._modes,
@@ -334,6 +354,8 @@ class Campaign:
             self._emit(Notice(f"{cause}; it was started afresh, and the run was repeated"))
         if self._cases and not (self._has_enough() or explorer.lab.interrupted):
             self._emit(Notice(f"time ran out before {len(self._cases)} case(s) were replayed"))
+        if self._budget.bounds and not (self._exhausted or reason):
+            reason = "it stopped before the bounds were exhausted"
         verdict: Conclusion = "pass"
         doubt = self._flaky or self._coverage.why_nothing_was_tested()
         if any(not found.known for found in self._found):
@@ -355,6 +377,7 @@ class Campaign:
             doubt=self._flaky,
             interrupted=explorer.lab.interrupted,
             coverage=self._coverage,
+            exhausted=self._exhausted,
             unknowns=dict(explorer.unknowns),
             distinct_programs=len(explorer.programs),
         )

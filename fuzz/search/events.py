@@ -99,6 +99,8 @@ class Finished:
     doubt: str = ""
     """What makes it inconclusive whatever the other parts of the search cover."""
     interrupted: bool = False
+    exhausted: bool = False
+    """Every schedule within the bounds of `--exhaustive` was covered."""
 
     @property
     def gone(self) -> list[Signature]:
