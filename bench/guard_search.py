@@ -1,0 +1,161 @@
+"""Fuzzes one cell of the guard matrix, and keeps its progress so that a later run can go on."""
+
+import json
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+
+from guard_cells import Cell
+
+from thawline.fuzz.cases.case import Case
+from thawline.fuzz.cases.recording import record_case
+from thawline.fuzz.cases.store import read_case, write_case
+from thawline.fuzz.driver.lab import Lab
+from thawline.fuzz.files import write_whole
+from thawline.fuzz.search.campaign import Budget, Campaign
+from thawline.fuzz.search.events import Advanced, Found, SearchEvent
+from thawline.fuzz.search.explorer import Explorer
+from thawline.fuzz.search.replay import replay_case
+
+_RUNS_PER_SAVE = 50
+# The apps take turns, so that a long cell that is cut short has covered them all.
+_SCHEDULES_PER_TURN = 400
+
+
+@dataclass
+class Progress:
+    """Of one cell on one app."""
+
+    searches: int = 0
+    """The next search takes this as its seed."""
+    fingerprints: list[str] = field(default_factory=list)
+    """Kept whole, since two searches share some schedules."""
+    swept: list[int] = field(default_factory=list)
+    """What the next search's sweep may skip."""
+    ran_dry: bool = False
+
+    def is_done(self, cell: Cell) -> bool:
+        return self.ran_dry or len(self.fingerprints) >= cell.schedules_per_app
+
+
+@dataclass(frozen=True)
+class Result:
+    schedules: int
+    case: Path | None = None
+
+
+class Searcher:
+    def __init__(self, state: Path, corpus: Path) -> None:
+        self._state = state
+        self._corpus = corpus
+
+    def result(self, cell: Cell) -> Result:
+        """What is known so far."""
+        schedules = sum(len(self._load(cell, app).fingerprints) for app in cell.apps)
+        return Result(schedules, next((path for path, _ in self._cases(cell)), None))
+
+    def try_known_cases(self, lab: Lab, cell: Cell) -> None:
+        """Drop the cell's case if it no longer fails, and look for one among the other cases."""
+        for path, case in self._cases(cell):
+            with lab.engine(case.target, cell.pgbouncer) as engine:
+                if replay_case(Explorer(lab, engine, case.plan), path, case).as_recorded:
+                    return
+            path.unlink()
+        for app in cell.apps:
+            if not self._path(cell, app).exists() and (found := self._borrow(lab, cell, app)):
+                self._keep(found)
+                return
+
+    def search(self, lab: Lab, cell: Cell) -> None:
+        while not self._cases(cell) and (apps := self._unfinished(cell)):
+            if found := self._fuzz(lab, cell, apps[0]):
+                self._keep(found)
+
+    def _keep(self, case: Case) -> None:
+        write_case(self._corpus / _file_name(case), case)
+
+    def _unfinished(self, cell: Cell) -> list[str]:
+        """The least searched first."""
+        progress = {app: self._load(cell, app) for app in cell.apps}
+        apps = [app for app in cell.apps if not progress[app].is_done(cell)]
+        return sorted(apps, key=lambda app: len(progress[app].fingerprints))
+
+    def _cases(self, cell: Cell) -> list[tuple[Path, Case]]:
+        """Cells share cases: one that needs fewer faults fails here too."""
+        fitting = [
+            (path, case) for path, case in _cases_in(self._corpus) if cell.is_broken_by(case)
+        ]
+        return sorted(fitting, key=lambda each: (-len(each[1].faults), len(each[1].moves)))
+
+    def _borrow(self, lab: Lab, cell: Cell, app: str) -> Case | None:
+        """What breaks another guard is the likeliest to break this one, and is already shrunk."""
+        schedules = {
+            repr(case.schedule): case.schedule
+            for _, case in _cases_in(self._corpus) + _cases_in(self._corpus.parent)
+            if case.finding and case.target.app == app and set(case.faults) <= set(cell.faults)
+        }
+        if not schedules:
+            return None
+        plan = cell.plan(app)
+        with lab.engine(plan.target, plan.pgbouncer) as engine:
+            explorer = Explorer(lab, engine, plan)
+            for schedule in schedules.values():
+                played, findings = explorer.run(schedule)
+                cases = (record_case(plan, schedule.setup, played, each) for each in findings)
+                if found := next(filter(cell.is_broken_by, cases), None):
+                    return found
+        self._save(cell, app, Progress(), explorer)
+        return None
+
+    def _fuzz(self, lab: Lab, cell: Cell, app: str) -> Case | None:
+        plan, progress = cell.plan(app), self._load(cell, app)
+        progress.searches += 1
+        goal = min(cell.schedules_per_app, len(progress.fingerprints) + _SCHEDULES_PER_TURN)
+        budget = Budget(progress.searches, seconds=None, swept=dict.fromkeys(progress.swept, ()))
+        cases: list[Case] = []
+
+        def watch(event: SearchEvent) -> None:
+            if isinstance(event, Found) and cell.is_broken_by(event.case):
+                cases.append(event.case)
+                lab.deadline = 0
+            elif isinstance(event, Advanced) and not event.shrinking:
+                if event.distinct_schedules >= goal:
+                    lab.deadline = 0
+                elif event.runs % _RUNS_PER_SAVE == 0:
+                    self._save(cell, app, progress, explorer)
+
+        with lab.engine(plan.target, plan.pgbouncer) as engine:
+            explorer = Explorer(lab, engine, plan)
+            explorer.fingerprints.update(map(bytes.fromhex, progress.fingerprints))
+            end = Campaign(explorer, budget, watch).run()
+        if cases:
+            self._path(cell, app).unlink(missing_ok=True)
+            return replace(cases[0], seed=None)
+        is_sound = end.verdict != "inconclusive" and not lab.interrupted
+        progress.swept = sorted({*progress.swept, *end.swept})
+        progress.ran_dry = is_sound and end.distinct_schedules < goal
+        self._save(cell, app, progress, explorer)
+        if not is_sound:
+            raise SystemExit(f"{cell.name} on {app} is inconclusive: {end.reason}")
+        return None
+
+    def _path(self, cell: Cell, app: str) -> Path:
+        return self._state / f"{cell.name.replace('/', '_')}_{app}.json"
+
+    def _save(self, cell: Cell, app: str, progress: Progress, explorer: Explorer) -> None:
+        progress.fingerprints = sorted(each.hex() for each in explorer.fingerprints)
+        write_whole(self._path(cell, app), json.dumps(asdict(progress)))
+
+    def _load(self, cell: Cell, app: str) -> Progress:
+        path = self._path(cell, app)
+        return Progress(**json.loads(path.read_text())) if path.exists() else Progress()
+
+
+def _cases_in(folder: Path) -> list[tuple[Path, Case]]:
+    return [(path, read_case(path)) for path in sorted(folder.glob("*.json"))]
+
+
+def _file_name(case: Case) -> str:
+    """Cases of one target sort together, so a replay of the folder loads each target once."""
+    assert case.finding is not None
+    target = [case.target.guard, *(["pgbouncer"] if case.needs.pgbouncer else []), case.target.app]
+    return f"{'.'.join([*target, '+'.join(case.faults) or 'none', case.finding.anomaly])}.json"
