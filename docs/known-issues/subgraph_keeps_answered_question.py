@@ -1,7 +1,7 @@
 """While a subgraph waits at a static breakpoint, `get_state` lists the question it asked before.
 
 The parent keeps the subgraph's last question as a pending write, and a breakpoint does not replace
-it. A caller who polls asks the user again, and that second answer is dropped.
+it. A caller who polls asks the user again, and a bare answer then lands on the next question.
 
 Affects langgraph 1.2.11 and 1.3.6. Usage: python subgraph_keeps_answered_question.py DSN
 """

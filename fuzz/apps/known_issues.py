@@ -108,7 +108,10 @@ KNOWN_ISSUES = (
     ),
     KnownIssue("parallel_tasks_hide_question", "", _tasks_ask_at_once, "leaves out a question"),
     KnownIssue(
-        "subgraph_keeps_answered_question", "", _subgraph_asks_and_pauses, f"read: it {_ASKS_AGAIN}"
+        "subgraph_keeps_answered_question",
+        "",
+        _subgraph_asks_and_pauses,
+        f"read: it {_ASKS_AGAIN}|a repeated resume lands",
     ),
     KnownIssue(
         "retry_repeats_tasks",

@@ -9,7 +9,7 @@ from langchain_core.runnables import RunnableConfig
 from thawline.fuzz.worker.plain import plain, show
 from thawline.fuzz.worker.protocol import Earlier, Order, Shown, Snapshot
 from thawline.fuzz.worker.rig import Rig
-from thawline.fuzz.worker.saver_gates import describe
+from thawline.fuzz.worker.saver_gates import BLANK_STEP, describe
 
 _NOT_RESULTS = ("__interrupt__", "__resume__", "__error__")
 
@@ -41,8 +41,9 @@ async def _read(rig: Rig, config: RunnableConfig, order: Order) -> Snapshot:
     state = await _ask(rig, rig.graph, "get_state", config)
     past = await _past(rig, config) if order.with_past else []
     stored = await _ask(rig, rig.saver, "list", config) if order.with_stored else []
+    is_blank = (state.metadata or {}).get("step") == BLANK_STEP
     return Snapshot(
-        checkpoint=state.config["configurable"].get("checkpoint_id"),
+        checkpoint=None if is_blank else state.config["configurable"].get("checkpoint_id"),
         values=plain(state.values),
         shown=await _unanswered(rig, state),
         next=tuple(state.next),

@@ -32,6 +32,8 @@ _METHODS: dict[str, GateKind] = {
     "delete_thread": "write",
 }
 _TASK_ID = re.compile(r":[^|]*")
+BLANK_STEP = -2
+"""That of a thread with no input yet. `exit` durability stores one, to hang delta writes on."""
 
 _gated_classes: set[type] = set()
 
@@ -106,8 +108,8 @@ class _SaverCall:
         ):
             reports.append(Saved(self._call.id, self._saving))
         if self._method == "get_tuple" and self._on_thread and not self._namespace:
-            checkpoint = result.checkpoint["id"] if result else None
-            step = result.metadata.get("step", -1) if result else -2
+            step = result.metadata.get("step", -1) if result else BLANK_STEP
+            checkpoint = None if step == BLANK_STEP else result.checkpoint["id"]
             reports.append(RootLoaded(self._call.id, checkpoint, step))
         return result
 
