@@ -3,7 +3,7 @@
 import random
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import replace
-from itertools import count, product
+from itertools import count, permutations, product
 from typing import TypeAlias, TypeVar, get_args
 
 import hypothesis
@@ -26,6 +26,20 @@ _LOOKS: Sequence[ops.Op] = (ops.Get(), ops.List())
 _BATCH = 8
 _TANGLES_PER_ARENA = 30
 _HOLDS_MAX = 7
+# The held call, the one that runs meanwhile, and the worker of that one. The held call's is A.
+_EVERYDAY = (
+    ("put_writes", "put_writes", "B"),
+    ("put", "put", "B"),
+    ("get_tuple", "put", "A"),
+    ("get_tuple", "delete_thread", "B"),
+    ("delete_thread", "get_tuple", "B"),
+    ("list", "put", "B"),
+    ("put", "put_writes", "B"),
+    ("put", "put", "A"),
+    ("put_writes", "put_writes", "A"),
+    ("get_tuple", "put_writes", "A"),
+    ("list", "delete_thread", "B"),
+)
 _PAIRS_PER_TANGLE = 4
 # Each is just past a size that people like for a page, a batch or a default limit.
 _LONG_THREADS = (27, 130, 1030)
@@ -81,7 +95,7 @@ def concurrency(traits: Traits, seed: int) -> Source:
             yield from _race(arena, first, second, rival, gates[first], chance)
             if number % _PAIRS_PER_TANGLE == 0 and number > 20:
                 yield next(tangled)
-            if lengths and number >= lengths[0] // 3:
+            if lengths and number >= min(lengths[0] // 4, 24):
                 yield _slow_list(examples(long_threads(traits, lengths.pop(0)), seed, 1)[0])
 
 
@@ -91,13 +105,19 @@ def _record(run: Run, prelude: Steps) -> Record:
 
 
 def _pairs(arena: Arena, traits: Traits, chance: random.Random) -> list[tuple[ops.Op, ops.Op, str]]:
+    """The pairs that graphs make all day come first, whatever the seed."""
     calls = list(enumerate(arena.calls))
     ranked = [
         (max(i, j) + 3 * (rival == "A") + 3 * chance.random(), first, second, rival)
         for (i, first), (j, second), rival in product(calls, calls, "AB"[: 1 + traits.shared])
         if rival == "A" or isinstance(first, ops.Write) or isinstance(second, ops.Write)
     ]
-    return [pair[1:] for pair in sorted(ranked, key=lambda pair: pair[0])]
+    pairs = [pair[1:] for pair in sorted(ranked, key=lambda pair: pair[0])]
+    leaders: dict[tuple[str, str, str], tuple[ops.Op, ops.Op, str]] = {}
+    for first, second in permutations(arena.calls, 2):
+        for rival in "AB"[: 1 + traits.shared]:
+            leaders.setdefault((first.do, second.do, rival), (first, second, rival))
+    return list(dict.fromkeys([leaders[kinds] for kinds in _EVERYDAY if kinds in leaders] + pairs))
 
 
 def _race(

@@ -73,7 +73,8 @@ def _tell(run: Run, culprit: int | None) -> tuple[Line, ...]:
             lines.append(Line(beat.worker, beat.text))
         elif beat.call in detailed:
             is_wrong = beat.kind == "reply" and beat.call == culprit
-            text = f"  {beat.text}" if beat.kind == "gate" else beat.text
+            method = run.records[beat.call].op.do
+            text = f"  {method}: {beat.text}" if beat.kind == "gate" else beat.text
             lines.append(
                 Line(
                     beat.worker,

@@ -25,7 +25,7 @@ from thawline.fuzz.search.plan import Plan
 from thawline.fuzz.targets.target import Target
 from thawline.models.anomalies import Signature
 from thawline.models.store.known import LATE_PUT_WINS
-from thawline.models.store.scenario import Ask, Kill, Scenario
+from thawline.models.store.scenario import Scenario
 
 _SHARES: dict[Level, float] = {
     "store": 4,
@@ -144,7 +144,7 @@ class _Session:
             if isinstance(case, GateCase) and case.gate in LEVELS[:3] and case.gate in self._to_do
         ]
         for signature, scenario in dict.fromkeys(old):
-            if bench.traits.shared or _needs_one_process(scenario):
+            if bench.traits.shared or not scenario.needs_processes:
                 trial = bench.attempt(scenario)
                 self._replayed.add(signature)
                 self._docket.examine(bench, "store", trial, is_shrunk=True)
@@ -304,11 +304,3 @@ def _read_cases(brief: Brief) -> list[GateCase | Case]:
     found = sorted(brief.corpus.rglob("*.json"))
     paths += [path for path in found if path.name.startswith("gate-") or is_gate_case(path)]
     return [read_gate_case(path) if is_gate_case(path) else read_case(path) for path in paths]
-
-
-def _needs_one_process(scenario: Scenario) -> bool:
-    return not any(
-        isinstance(step, Kill)
-        or (isinstance(step, Ask) and (step.worker, step.then) != ("A", "freeze"))
-        for step in scenario.steps
-    )

@@ -43,6 +43,15 @@ class Scenario:
     steps: tuple[Step, ...]
     use_async: bool = False
 
+    @property
+    def needs_processes(self) -> bool:
+        """Whether it takes a store that outlives a worker, or that two workers share."""
+        return any(
+            isinstance(step, Kill)
+            or (isinstance(step, Ask) and (step.worker, step.then) != ("A", "freeze"))
+            for step in self.steps
+        )
+
 
 @dataclass(frozen=True)
 class Traits:

@@ -1,5 +1,7 @@
 import json
 import socket
+import socketserver
+import threading
 
 import psycopg
 import pytest
@@ -74,6 +76,35 @@ def test_a_connection_is_refused_even_if_the_app_swallows_the_error(check, liste
     options = {"env": {"PORT": str(port)}, "allow": [f"127.0.0.1:{port}"], "faults": "none"}
     check("awkward.py:dialling", runs=1, **options).assert_passed()
     assert was_reached(listener)
+
+
+def test_an_async_app_keeps_a_connection_to_an_allowed_address(check):
+    class Echo(socketserver.StreamRequestHandler):
+        def handle(self):
+            for line in self.rfile:
+                self.wfile.write(line)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Echo) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        port = server.server_address[1]
+        options = {"env": {"PORT": str(port)}, "allow": [f"127.0.0.1:{port}"], "faults": "none"}
+        try:
+            check("awkward.py:conversing", runs=3, **options, **ACT).assert_passed()
+        finally:
+            server.shutdown()
+
+
+def test_an_effect_is_replaced_under_each_name_of_its_module(check, monkeypatch, tmp_path):
+    (tmp_path / "shop").mkdir()  # With no __init__.py, it has two ways in.
+    (tmp_path / "shop" / "till.py").write_text("def ring():\n    raise AssertionError\n")
+    (tmp_path / "shop" / "flow.py").write_text(
+        "import till\nfrom shop.till import ring\nfrom . import till as sibling\n"
+        "from langgraph.func import entrypoint\n"
+        "@entrypoint()\ndef flow(_):\n    return [ring(), till.ring(), sibling.ring()]\n"
+    )
+    monkeypatch.chdir(tmp_path)
+    report = check("shop/flow.py:flow", effects=["shop/till.py:ring"], faults="none", runs=1)
+    assert (report.verdict, report.notes) == ("pass", ())
 
 
 def test_psycopg_reaches_the_runs_database_and_no_other(check, listener, dsn):

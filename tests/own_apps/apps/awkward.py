@@ -1,5 +1,6 @@
 """Apps that misbehave, or that reach for the world."""
 
+import asyncio
 import functools
 import os
 import secrets
@@ -13,6 +14,7 @@ from langgraph.graph import END
 from langgraph.types import Command, interrupt
 
 not_a_graph = 42
+connections = []
 
 
 def needs_a_key(state):
@@ -25,6 +27,15 @@ def dials(state):
     except OSError:
         return {"first": "offline"}
     return {"first": "online"}
+
+
+async def converses(state):
+    """On a connection that stays open, and silent, while the call passes gates."""
+    if not connections:
+        connections.append(await asyncio.open_connection("127.0.0.1", int(os.environ["PORT"])))
+    reader, writer = connections[0]
+    writer.write(b"hello\n")
+    return {"first": (await reader.readline()).decode()}
 
 
 def queries(state):
@@ -98,6 +109,7 @@ def published_what_was_said(ledger, state):
 
 rejecting = line(State, needs_a_key)
 dialling = line(State, dials)
+conversing = line(State, converses, publish)
 querying = line(State, queries)
 tossing = line(State, tosses).add_node(publish)
 printing = line(State, prints)

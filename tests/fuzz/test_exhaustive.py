@@ -1,0 +1,66 @@
+import pytest
+
+from thawline.fuzz.errors import UsageError
+from thawline.fuzz.search.campaign import Budget, fuzz
+from thawline.fuzz.search.exhaustive import Bounds, Enumeration, parse_bounds
+from thawline.fuzz.search.plan import Plan
+from thawline.fuzz.targets.target import Target
+from thawline.models.commuting import Touch, commutes, leaves_no_trace, touched_by
+from thawline.models.history import CallEnded, EffectRan, Read
+from thawline.models.moves import Setup
+
+SMALL = Bounds(calls=2, preemptions=1)
+
+
+def outcomes(bench, plan, reduces):
+    explorer, seen = bench.explorer(plan), set()
+
+    def note(played, verdict):
+        events = played.history.events
+        ends = sorted(repr(event) for event in events if isinstance(event, CallEnded | EffectRan))
+        last = [event.values for event in events if isinstance(event, Read)][-1]
+        seen.add(repr((ends, last, verdict.signatures)))
+
+    explorer.on_run = note
+    list(Enumeration(explorer, [Setup()], SMALL, reduces))
+    return seen, explorer.runs
+
+
+@pytest.mark.parametrize("guard", ["none", "advisory-lock"])
+def test_the_reduced_search_reaches_the_outcomes_of_the_whole_one(bench, guard):
+    plan = Plan(Target("approval", guard))
+    (whole, all_runs), (reduced, runs) = (outcomes(bench, plan, way) for way in (False, True))
+    assert reduced == whole and len(whole) > 2
+    assert runs < all_runs
+
+
+@pytest.mark.parametrize(
+    ("guard", "runs", "verdict", "exhausted"),
+    [
+        ("advisory-lock", None, "pass", True),
+        ("advisory-lock", 3, "pass", False),
+        ("none", None, "fail", False),
+    ],
+)
+def test_only_a_finished_search_is_exhausted(lab, guard, runs, verdict, exhausted):
+    budget = Budget(1, None, runs, findings=1, durabilities=("async",), bounds=SMALL)
+    end = fuzz(lab, Plan(Target("approval", guard)), budget, lambda event: None)
+    assert (end.verdict, end.exhausted) == (verdict, exhausted)
+    assert ("before the bounds" in end.reason) != exhausted
+
+
+def test_a_step_commutes_only_with_what_cannot_see_it():
+    write = "sql COMMIT in put (step 1)"
+    waiting = touched_by(["sql SELECT pg_advisory_lock"])
+    reading = touched_by(["get_tuple", "sql SELECT checkpoints in get_tuple"])
+    assert commutes(write, "reply", waiting) and not commutes(write, "reply", reading)
+    assert not commutes("sql SELECT pg_advisory_unlock", "reply", waiting)
+    assert not commutes("node pay (step 1)", "reply", Touch.WRITES_CHECKPOINTS)
+    assert leaves_no_trace("put (step 1)", "sql INSERT checkpoints in put (step 1)")
+    assert not leaves_no_trace(write, "reply")
+
+
+@pytest.mark.parametrize("text", ["", "callers=3", "calls=0", "depth=2", "faults=-1"])
+def test_wrong_bounds_are_refused(text):
+    with pytest.raises(UsageError, match="--bounds"):
+        parse_bounds(text)
