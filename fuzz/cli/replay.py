@@ -9,9 +9,11 @@ import click
 from thawline.fuzz.api.as_python import as_python
 from thawline.fuzz.cases.store import find_cases, read_case
 from thawline.fuzz.cli import options
+from thawline.fuzz.cli.gate_cases import show_gate_case, with_gate_cases
 from thawline.fuzz.cli.running import run_command
 from thawline.fuzz.cli.settings import secrets_from_settings
 from thawline.fuzz.cli.target_options import target_options, with_options
+from thawline.fuzz.gate.case import is_gate_case, read_gate_case
 from thawline.fuzz.reports.failure import report
 from thawline.fuzz.reports.files import file_reports, write_case_page
 from thawline.fuzz.reports.terminal import Terminal
@@ -44,7 +46,9 @@ def replay(
     **about_target: Any,
 ) -> int:
     """Run cases again. This imports the targets that they name."""
-    cases = [(path, read_case(path)) for path in find_cases(paths)]
+    found = find_cases(paths)
+    of_gate = {path: read_gate_case(path) for path in found if is_gate_case(path)}
+    cases = [(path, read_case(path)) for path in found if path not in of_gate]
 
     def adjust(plan: Plan, path: Path) -> Plan:
         target = located(plan.target, path)
@@ -61,8 +65,15 @@ def replay(
         check_names(adjust(case.plan, path).target)
     in_folder = any(path.is_dir() for path in paths)
     return run_command(
-        lambda lab, emit: replaying.replay(lab, cases, adjust, emit, as_recorded, in_folder),
-        Terminal(stories=len(cases) == 1),
+        with_gate_cases(
+            lambda lab, emit: replaying.replay(lab, cases, adjust, emit, as_recorded, in_folder),
+            of_gate,
+            about_target["saver"],
+            as_recorded,
+            in_folder,
+            stories=len(found) == 1,
+        ),
+        Terminal(stories=len(found) == 1),
         dsn,
         json_path,
         also=file_reports(junit, markdown, html),
@@ -75,6 +86,8 @@ def replay(
 @click.option("--python", is_flag=True, help="Print it as a test with a hand-written schedule.")
 def show(path: Path, html: Path | None, python: bool) -> int:
     """Print a case's recorded story, without running anything."""
+    if is_gate_case(path):
+        return show_gate_case(path, as_text=not (html or python))
     if html:
         write_case_page(html, read_case(path), path)
     if python:

@@ -29,6 +29,8 @@ _ONCE_WITHSTANDS = _LOCK_WITHSTANDS | {
 
 def guard_for(case: Case) -> str | None:
     """The lightest shipped guard that is claimed to hold under the case's faults."""
+    if case.target.app == "gate":  # No guard mends a saver.
+        return None
     faults, candidates = set(case.faults), []
     if faults and faults <= _LOCK_WITHSTANDS and not case.needs.pgbouncer:
         candidates.append("advisory-lock")

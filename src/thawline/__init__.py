@@ -8,12 +8,22 @@ if TYPE_CHECKING:
     from thawline.fuzz.api.report import Finding, Report
     from thawline.fuzz.api.schedule import Schedule
     from thawline.fuzz.errors import UsageError
+    from thawline.fuzz.gate.testing import assert_saver_passes
     from thawline.fuzz.targets.handlers import Handlers
 
-__all__ = ["Finding", "Handlers", "Report", "Schedule", "UsageError", "check"]
+__all__ = [
+    "Finding",
+    "Handlers",
+    "Report",
+    "Schedule",
+    "UsageError",
+    "assert_saver_passes",
+    "check",
+]
 
 # Imported on first use, so that `thawline.guards` loads nothing of the fuzzer in production.
 _HOMES = {
+    "assert_saver_passes": "gate.testing",
     "check": "api.checking",
     "Finding": "api.report",
     "Report": "api.report",
