@@ -42,7 +42,9 @@ def list_cases(folder: Path) -> int:
         facts = [case.target.app, f"guard: {case.target.guard}", counted(len(case.moves), "move")]
         facts += [f"faults: {','.join(case.faults) or 'none'}"] + ["not shrunk"] * (not case.shrunk)
         terminal.say(f"{path}  {shows}  ({'; '.join(facts)})")
-    terminal.say(counted(len(shelf.cases), "case"))
+    for path in shelf.gate_cases:
+        terminal.say(f"{path}  a case of `thawline gate`")
+    terminal.say(counted(len(shelf.cases) + len(shelf.gate_cases), "case"))
     return 0
 
 
@@ -58,7 +60,7 @@ def dedupe(folder: Path) -> int:
         except OSError as error:
             raise UsageError(f"cannot delete {path}: {error.strerror}") from None
         terminal.say(f"deleted: {path} (the same as {best})")
-    terminal.say(f"{counted(len(shelf.cases) - len(duplicates), 'case')} left")
+    terminal.say(f"{counted(len(duplicates), 'duplicate')} deleted")
     return 0
 
 

@@ -1,7 +1,6 @@
 """`thawline fuzz`."""
 
 import secrets
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -135,17 +134,14 @@ def fuzz(
         raise UsageError("--json would overwrite the baseline; `thawline baseline` updates one")
     known = read_baseline(baseline) if baseline else {}
     night = Night(plan, budget, known, repeatable=seed is not None and runs is not None)
+    budget = night.budget
 
     def search(emit: Emit) -> Finished:
         for notice in night.notices:
             emit(notice)
         if cluster is None and jobs == 1:
-            end = work_in_lab(
-                lambda lab, _: campaign.fuzz(lab, plan, night.budget, emit), dsn, emit
-            )
-        else:
-            crew = LocalCrew(jobs) if cluster is None else DaskCrew(cluster)
-            end = search_together(crew, plan, night.budget, dsn, emit)
-        return replace(end, shard=f"{shard.index + 1}/{shard.count}") if shard else end
+            return work_in_lab(lambda lab, _: campaign.fuzz(lab, plan, budget, emit), dsn, emit)
+        crew = LocalCrew(jobs) if cluster is None else DaskCrew(cluster)
+        return search_together(crew, plan, budget, dsn, emit)
 
     return report_on(search, Terminal(), json_path, [*file_reports(junit, markdown, html), night])

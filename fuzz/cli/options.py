@@ -10,7 +10,6 @@ import click
 
 from thawline.fuzz.errors import UsageError
 from thawline.fuzz.guarded.registry import GUARDS
-from thawline.fuzz.nightly.baseline import read_baseline
 from thawline.fuzz.search.share import Share
 from thawline.fuzz.targets.target import SAVERS, check_name
 from thawline.models.anomalies import CONTRACTS, Contract
@@ -89,7 +88,6 @@ baseline = click.option(
     "--baseline",
     type=PATH,
     metavar="FILE",
-    callback=parsed(read_baseline),
     help="An earlier --json report. Its findings are known, and do not fail the run.",
 )
 surroundings = together(

@@ -32,7 +32,13 @@ def run_command(
 def work_in_lab(work: Callable[[Lab, Emit], Finished], dsn: str | None, emit: Emit) -> Finished:
     # Hypothesis would leave a cache in the user's folder. It does without one that it cannot write.
     set_hypothesis_home_dir(os.devnull)
-    return in_lab(dsn, lambda lab: work(lab, emit))
+
+    def work_and_tell(lab: Lab) -> Finished:
+        end = work(lab, emit)
+        emit(end)  # Stopping Postgres can take seconds, which the reports should not wait for.
+        return end
+
+    return in_lab(dsn, work_and_tell)
 
 
 def report_on(
@@ -47,9 +53,20 @@ def report_on(
         check_writable(json_path)
         readers.insert(1, JsonReport(json_path))
 
+    ends: list[Finished] = []
+    failures: list[UsageError] = []
+
     def emit(event: SearchEvent) -> None:
-        for reader in readers:
-            reader(event)
+        if not isinstance(event, Finished):
+            for reader in readers:
+                reader(event)
+        elif not ends:
+            ends.append(progress.added_to(event))
+            for reader in readers:
+                try:
+                    reader(ends[0])
+                except UsageError as error:  # One report that fails must not cost the others.
+                    failures.append(error)
 
     try:
         end = work(emit)
@@ -62,18 +79,11 @@ def report_on(
         end = Finished("inconclusive", "thawline itself failed, which says nothing of the target")
     finally:
         terminal.close()
-    end = progress.added_to(end)
-    # One report that cannot be written must not cost the others.
-    failures: list[UsageError] = []
     with _deaf_to_signals():
-        for reader in readers:
-            try:
-                reader(end)
-            except UsageError as error:
-                failures.append(error)
+        emit(end)
     if failures:
         raise failures[0]
-    return EXIT_CODES[end.verdict]
+    return EXIT_CODES[ends[0].verdict]
 
 
 @contextmanager

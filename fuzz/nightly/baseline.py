@@ -44,7 +44,9 @@ def write_baseline(report_path: Path, path: Path) -> Changes:
             raise UsageError(f"cannot find {finding.case}, a case that {report_path} names")
     old = read_baseline(path) if path.is_file() else {}
     fixed = {Path(one.case).name for one in report.replays if one.known and one.result == "fixed"}
-    gone = [s for s, case in old.items() if s not in found and case and case.name in fixed]
+    replayed = {s for s, case in old.items() if case and case.name in fixed}
+    replayed |= {one.signature for one in report.mended if old.get(one.signature)}
+    gone = replayed - found.keys()
     entries = {s: case for s, case in (old | found).items() if s not in gone}
 
     folder = cases_folder(path)
@@ -66,7 +68,7 @@ def write_baseline(report_path: Path, path: Path) -> Changes:
             case.unlink(missing_ok=True)
     return Changes(
         added=tuple(sorted(found.keys() - old.keys())),
-        kept=tuple(sorted(old.keys() - set(gone))),
+        kept=tuple(sorted(old.keys() - gone)),
         gone=tuple(sorted(gone)),
     )
 

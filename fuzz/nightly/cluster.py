@@ -32,7 +32,8 @@ class DaskCrew:
 
     def __init__(self, address: str) -> None:
         dask = _dask()
-        logging.getLogger("distributed").setLevel(logging.CRITICAL)
+        for logger in ("distributed", "distributed.client"):  # They would print tracebacks.
+            logging.getLogger(logger).setLevel(logging.CRITICAL)
         if not address.strip():  # Dask would start a cluster of its own.
             raise UsageError("--cluster takes a scheduler's address, such as tcp://10.0.0.5:8786")
         try:
@@ -92,7 +93,7 @@ def _reaching_the_scheduler() -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        raise EngineError(f"lost the Dask scheduler: {error!r}") from None
+        raise EngineError(f"lost the Dask scheduler: {error}") from None
 
 
 def _run_batch(name: str, number: int, batch: bytes) -> None:

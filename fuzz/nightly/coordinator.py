@@ -70,6 +70,7 @@ class _Coordinator:
         self._stopped_at: float | None = None
         self._busy_at = time.monotonic()
         self._first_failure: float | None = None
+        self._reported_at = 0.0
         self._interrupted = False
         self._doubt = ""
 
@@ -157,7 +158,7 @@ class _Coordinator:
             self._emit(replace(found, again=again))
 
     def _finished(self, part: _Part, end: Finished) -> None:
-        part.end = end
+        part.end, self._reported_at = end, self._seconds()
         self._count(part, end.runs)
         self._fingerprints |= end.fingerprints
         self._programs += end.distinct_programs
@@ -222,7 +223,7 @@ class _Coordinator:
             self._budget.seed,
             self._runs,
             len(self._fingerprints),
-            self._seconds(),
+            self._seconds() if self._doubt or self._running else self._reported_at,
             self._first_failure,
             findings=tuple(found for _, found in sorted(tally.findings.items())),
             replays=tuple(tally.replays.values()),
@@ -230,6 +231,7 @@ class _Coordinator:
             unknowns=tally.unknowns,
             distinct_programs=self._programs,
             swept=self._swept,
+            shard=self._budget.share.label,
         )
 
 

@@ -9,11 +9,14 @@ from thawline.fuzz.cases.store import read_case
 from thawline.fuzz.errors import UsageError
 from thawline.fuzz.nightly.baseline import Baseline
 from thawline.fuzz.nightly.memory import Memory
+from thawline.fuzz.nightly.shelf import Shelf
 from thawline.fuzz.search.campaign import Budget
 from thawline.fuzz.search.events import Finished, Notice, SearchEvent
 from thawline.fuzz.search.plan import Plan
 from thawline.fuzz.targets.paths import located, relative
 from thawline.fuzz.targets.target import Target
+
+_UNREAD_MAX = 3
 
 
 class Night:
@@ -28,7 +31,7 @@ class Night:
         self.budget = replace(
             budget,
             known=frozenset(baseline),
-            cases=(*self._known_cases(baseline), *self._corpus_cases()),
+            cases=tuple(dict((*self._known_cases(baseline), *self._corpus_cases())).items()),
             cases_last=repeatable,
             swept=self._memory.swept if self._memory else {},
         )
@@ -53,19 +56,12 @@ class Night:
                 self.notices.append(Notice(f"known, not replayed: {': '.join(signature)}: {why}"))
 
     def _corpus_cases(self) -> Iterator[tuple[Path, Case]]:
-        unread = []
-        for path in sorted(self._budget.corpus.rglob("*.json")):
-            try:
-                case = read_case(path)
-            except UsageError:
-                unread.append(path)
-                continue
+        shelf = Shelf(self._budget.corpus)
+        self.notices += [Notice(why) for why in shelf.unread[:_UNREAD_MAX]]
+        for path, case in shelf.cases.items():
             same = _essence(_own(case, path)) == _essence(relative(self._plan.target))
             if same and self._allows(case):
                 yield path, case
-        if unread:
-            more = f" and {len(unread) - 1} more" * (len(unread) > 1)
-            self.notices.append(Notice(f"not a case that `fuzz` can replay: {unread[0]}{more}"))
 
     def _allows(self, case: Case) -> bool:
         plan = self._plan

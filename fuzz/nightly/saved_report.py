@@ -56,6 +56,8 @@ class SavedReport(_Part):
     seconds: float = 0.0
     first_failure_seconds: float | None = None
     replays: tuple[SavedReplay, ...] = ()
+    mended: tuple[SavedFinding, ...] = ()
+    """What `gate` calls gone."""
     coverage: SavedCoverage | None = None
     progress: tuple[tuple[float, int, int], ...] = ()
     shard: str | None = Field(None, pattern=r"^[1-9][0-9]{0,3}/[1-9][0-9]{0,3}$")
@@ -65,7 +67,9 @@ def read_report(path: Path) -> SavedReport:
     document = read_json(path)
     written = document.get("format") if isinstance(document, dict) else None
     if type(written) is not int or written < 1 or "findings" not in document:
-        raise UsageError(f'{path} is not a --json report: it lacks "format" or "findings"')
+        raise UsageError(
+            f'{path} is not a --json report: it needs "format": {FORMAT} and "findings"'
+        )
     if written > FORMAT:
         raise UsageError(
             f"{path} is of format {written}, and this thawline reads up to {FORMAT}: upgrade it"

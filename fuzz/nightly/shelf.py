@@ -7,6 +7,7 @@ from pathlib import Path
 from thawline.fuzz.cases.case import Case
 from thawline.fuzz.cases.store import read_case, write_case
 from thawline.fuzz.errors import UsageError
+from thawline.fuzz.files import read_json
 from thawline.fuzz.nightly.tally import bulk
 
 
@@ -16,11 +17,17 @@ class Shelf:
             raise UsageError(f"{folder} is not a folder")
         self.folder = folder
         self.cases: dict[Path, Case] = {}
+        self.gate_cases: list[Path] = []
         self.unread: list[str] = []
         """Why each other JSON file is no case. Such a file is left alone."""
         for path in sorted(folder.rglob("*.json")):
             try:
-                self.cases[path] = read_case(path)
+                document = read_json(path)
+                keys = document if isinstance(document, dict) else {}
+                if "gate" in keys:
+                    self.gate_cases.append(path)
+                elif "findings" not in keys:  # A report may be kept beside its cases.
+                    self.cases[path] = read_case(path)
             except UsageError as error:
                 self.unread.append(str(error))
 

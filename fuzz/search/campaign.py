@@ -374,6 +374,7 @@ class Campaign:
             replays=tuple(self._replays),
             fingerprints=frozenset(explorer.fingerprints),
             swept=self._territory.swept,
+            shard=self._budget.share.label,
             doubt=self._flaky,
             interrupted=explorer.lab.interrupted,
             coverage=self._coverage,

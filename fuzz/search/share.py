@@ -24,6 +24,11 @@ class Share:
     round: int = 0
     """How often this part has been handed out before."""
 
+    @property
+    def label(self) -> str | None:
+        """As `--shard` spells it."""
+        return f"{self.index + 1}/{self.count}" if self.count > 1 else None
+
     def split(self, ways: int) -> list["Share"]:
         return [Share(self.index + self.count * way, self.count * ways) for way in range(ways)]
 
