@@ -72,9 +72,12 @@ def _tasks_ask_at_once(run: Situation) -> bool:
     return any(sum(map(_asks, tasks)) > 1 for tasks in rounds)
 
 
+def _channels(program: Program) -> set[Channel]:
+    return {program.input, *(node.writes for node in parts_of(program, Node))}
+
+
 def _saves_a_topic_late(run: Situation) -> bool:
-    channels = {run.program.input, *(node.writes for node in parts_of(run.program, Node))}
-    return Channel.TOPIC in channels and run.durability != "sync"
+    return Channel.TOPIC in _channels(run.program) and run.durability != "sync"
 
 
 def _subgraph_asks_and_pauses(run: Situation) -> bool:
@@ -146,5 +149,11 @@ KNOWN_ISSUES = (
     ),
     KnownIssue(
         "delta_reorders_writes", _MENDED, _writes_a_delta_at_once, "`delta` is out of order"
+    ),
+    KnownIssue(
+        "delta_keeps_unsaved_run",
+        _MENDED,
+        lambda run: run.durability == "exit" and Channel.DELTA in _channels(run.program),
+        "not what its writer returned after a call broke off",
     ),
 )

@@ -12,6 +12,7 @@ from thawline.strategies.programs import programs
 
 UNSEEN_BY_THIS_CALLER = {
     "bare_answer_used_again",
+    "delta_keeps_unsaved_run",
     "next_is_empty_at_second_question",
     "subgraph_keeps_answered_question",
 }

@@ -91,6 +91,13 @@ def test_a_stored_bare_answer_is_blamed_although_the_call_gave_the_same_answer(b
     assert causes == ["a stored bare answer is used again"]
 
 
+def test_a_thread_that_holds_only_a_blank_checkpoint_gets_its_input_again(bench):
+    program = Program((Node(),), input=Channel.DELTA)
+    played, _ = play(bench, program, START, Disturb("crash", "put (step 1)"), durability="exit")
+    assert [move.do for move in played.ending] == ["invoke"]
+    assert events(played, Read)[-1].values["log"] == ["node1"]
+
+
 def test_one_bug_has_one_signature_wherever_it_stands(bench):
     hides = Node(Work(tasks=((ASKS, ASKS),)))
     signatures = [
