@@ -4,7 +4,7 @@ Each distinct program runs through the engine on Postgres, under a drawn durabil
 and serial caller. Where it has work that could go in another order, it runs once more with some
 of that work delayed. The exit code is 1 if a finding fits no known issue, or a run is not judged.
 
-Usage: python bench/agreement.py [--programs 2000] [--seed 0] [--corpus DIR]
+Usage: python bench/agreement.py [--programs 2000] [--skip 0] [--seed 0] [--corpus DIR]
 """
 
 import argparse
@@ -150,14 +150,14 @@ def abandons_a_turn(played: Played) -> bool:
     return False
 
 
-def measure(lab: Lab, count: int, seed: int, corpus: Path) -> bool:
+def measure(lab: Lab, count: int, skip: int, seed: int, corpus: Path) -> bool:
     began = time.monotonic()
     disagreeing: defaultdict[str, set[int]] = defaultdict(set)
     tally: Counter[str] = Counter()
-    done = 0
+    done = skip
     with lab.engine(PLAN.target) as engine, suppress(Stopped):
         explorer = Explorer(lab, engine, PLAN)
-        for number, program in enumerate(itertools.islice(distinct_programs(seed), count), 1):
+        for number, program in itertools.islice(enumerate(distinct_programs(seed), 1), skip, count):
             luck = random.Random(f"{seed} {number}")
             setup = Setup(luck.choice(DURABILITIES), luck.random() < 0.5, to_json(program))
             for played, findings in runs_of(explorer, setup, luck):
@@ -175,9 +175,9 @@ def measure(lab: Lab, count: int, seed: int, corpus: Path) -> bool:
             done = number
             if number % 100 == 0:
                 print(f"{number} programs, {time.monotonic() - began:.0f} s", flush=True)
-    agreeing = len(set(range(1, done + 1)).difference(*disagreeing.values()))
+    agreeing = len(set(range(skip + 1, done + 1)).difference(*disagreeing.values()))
     print(
-        f"langgraph {version('langgraph')}, seed {seed}: {done} distinct programs"
+        f"langgraph {version('langgraph')}, seed {seed}: {done - skip} distinct programs"
         f" in {explorer.runs} runs ({tally['reordered']} reordered),"
         f" {time.monotonic() - began:.0f} s\n{agreeing:6} programs agree"
     )
@@ -191,12 +191,15 @@ def measure(lab: Lab, count: int, seed: int, corpus: Path) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--programs", type=int, default=2000)
+    parser.add_argument("--skip", type=int, default=0, help="go on after this many programs")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument(
         "--corpus", type=Path, default=Path(".thawline"), help="for cases that fit no known issue"
     )
     given = parser.parse_args()
-    agreed = in_lab(None, lambda lab: measure(lab, given.programs, given.seed, given.corpus))
+    agreed = in_lab(
+        None, lambda lab: measure(lab, given.programs, given.skip, given.seed, given.corpus)
+    )
     return 0 if agreed else 1
 
 

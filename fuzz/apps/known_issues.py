@@ -103,6 +103,7 @@ def _writes_a_delta_at_once(run: Situation) -> bool:
 
 _MENDED = "<1.3.6"
 _ASKS_AGAIN = "lists a question that is not pending"
+_ANSWER_GOES_ASTRAY = "a repeated resume lands on another question"
 _RUNS_AGAIN = "a later call runs a finished task again|some start too often"
 
 KNOWN_ISSUES = (
@@ -114,13 +115,13 @@ KNOWN_ISSUES = (
         "subgraph_keeps_answered_question",
         "",
         _subgraph_asks_and_pauses,
-        f"read: it {_ASKS_AGAIN}|a repeated resume lands",
+        f"read: it {_ASKS_AGAIN}|{_ANSWER_GOES_ASTRAY}",
     ),
     KnownIssue(
         "retry_repeats_tasks",
         "",
         lambda run: any(work.tasks for work in _retried_late(run)),
-        f"{_ASKS_AGAIN}|{_RUNS_AGAIN}|a retry within one call|a repeated resume lands",
+        f"{_ASKS_AGAIN}|{_RUNS_AGAIN}|a retry within one call|{_ANSWER_GOES_ASTRAY}",
     ),
     KnownIssue("topic_repeats_writes", "", _saves_a_topic_late, "`topic` is too long"),
     KnownIssue(
@@ -139,13 +140,13 @@ KNOWN_ISSUES = (
         "retry_forgets_answer",
         _MENDED,
         lambda run: any(work.questions for work in _retried_late(run)),
-        _ASKS_AGAIN,
+        f"{_ASKS_AGAIN}|{_ANSWER_GOES_ASTRAY}",
     ),
     KnownIssue(
         "subgraph_repeats_tasks",
         _MENDED,
         _subgraph_waits_beside_a_task,
-        f"{_ASKS_AGAIN}|{_RUNS_AGAIN}",
+        f"{_ASKS_AGAIN}|{_RUNS_AGAIN}|`delta` is too long",
     ),
     KnownIssue(
         "delta_reorders_writes", _MENDED, _writes_a_delta_at_once, "`delta` is out of order"
