@@ -26,6 +26,8 @@ STOCK_CLASSES = (PostgresSaver, AsyncPostgresSaver)
 SHALLOW_CLASSES = (ShallowPostgresSaver, AsyncShallowPostgresSaver)
 
 _POOL_SIZE = 8
+# Read by the workers' parent, since a worker takes on its command's environment.
+_SCRATCH = os.environ.get("THAWLINE_SCRATCH", "")
 
 
 def connect_options(access: Access) -> dict[str, Any]:
@@ -180,7 +182,7 @@ class SaverSource:
 
 def _scratch(name: str) -> Path:
     """A path that all workers of one command share, and that goes when the command ends."""
-    return Path(os.environ["THAWLINE_SCRATCH"], name)
+    return Path(_SCRATCH, name)
 
 
 def _entered(stack: ExitStack | AsyncExitStack, made: Any) -> Any:

@@ -160,11 +160,16 @@ def test_printing_and_an_idle_effect_are_called_out(check):
     assert "chatter from a node" in str(report) and "`act` never ran" in str(report)
 
 
-def test_a_node_that_exits_or_hangs_is_reported(check):
+@pytest.mark.parametrize(("graph", "said"), [("exiting", "exits"), ("spinning", "hangs")])
+def test_a_node_that_exits_or_hangs_is_reported(check, monkeypatch, graph, said):
+    monkeypatch.setattr("thawline.fuzz.driver.engine.HANG_SECONDS", 3)
     (finding,) = check(
-        "awkward.py:exiting", schedule=Schedule().invoke().resume("A", "no")
+        f"awkward.py:{graph}", schedule=Schedule().invoke().resume("A", "no")
     ).findings
-    assert finding.anomaly == "stuck-thread" and "node exits_on_no" in finding.story
+    assert finding.anomaly == "stuck-thread" and f"a worker {said} (after `node " in finding.story
+
+
+def test_a_node_that_never_returns_even_undisturbed_is_inconclusive(check):
     report = check("awkward.py:waiting")
     assert report.verdict == "inconclusive" and "waits for ever" in report.reason
 

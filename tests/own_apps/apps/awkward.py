@@ -59,6 +59,12 @@ def exits_on_no(state):
         os._exit(3)
 
 
+def spins_on_no(state):
+    answer = interrupt("Stay?")
+    while answer == "no":
+        pass
+
+
 def quits(state):
     sys.exit("enough")
 
@@ -114,6 +120,7 @@ querying = line(State, queries)
 tossing = line(State, tosses).add_node(publish)
 printing = line(State, prints)
 exiting = line(State, exits_on_no)
+spinning = line(State, spins_on_no)
 quitting = line(State, quits)
 waiting = line(State, waits_for_ever)
 telling = line(State, tells_secrets)
