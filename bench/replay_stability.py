@@ -11,6 +11,7 @@ import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 from thawline.fuzz.cases.case import Case
@@ -20,6 +21,7 @@ from thawline.fuzz.driver.lab import Lab, in_lab
 from thawline.fuzz.search.replay import replay
 
 _SPIN = "import os\nparent = os.getppid()\nwhile os.getppid() == parent: pass"
+_ROUNDS_PER_LAB = 10  # Then a new Postgres, and a new parent for the workers.
 _GOOD = ("as recorded", "skipped")
 
 
@@ -57,14 +59,15 @@ def main() -> int:
     cases = {path: read_case(path) for path in find_cases(arguments.paths)}
     tallies: defaultdict[Path, Counter[str]] = defaultdict(Counter)
 
-    def one_round(lab: Lab) -> None:
-        for path, case in cases.items():
+    def some_rounds(lab: Lab, count: int) -> None:
+        for path, case in list(cases.items()) * count:
             tallies[path][replay_once(lab, path, case)] += 1
 
     with busy_cores(arguments.busy):
-        for number in range(1, arguments.times + 1):
-            in_lab(None, one_round)  # A new Postgres and a new parent for the workers, too.
-            print(f"round {number} of {arguments.times}", file=sys.stderr)
+        for done in range(0, arguments.times, _ROUNDS_PER_LAB):
+            count = min(_ROUNDS_PER_LAB, arguments.times - done)
+            in_lab(None, partial(some_rounds, count=count))
+            print(f"{done + count} of {arguments.times} rounds", file=sys.stderr)
 
     print(f"langgraph {versions()['langgraph']}, {arguments.busy} busy processes")
     for path, tally in tallies.items():
