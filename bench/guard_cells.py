@@ -20,7 +20,7 @@ class Cell:
     contract: Contract = "exactly-once"
     breaks_with: Anomaly | None = None
     """The anomaly that is claimed to occur. The search passes over others."""
-    schedules: int = 60
+    schedules: int = 200
     """How many distinct ones must find nothing, over all its apps."""
     apps: tuple[str, ...] = APPS
     pgbouncer: bool = False

@@ -21,6 +21,8 @@ from thawline.models.moves import Fault, Move, Resume, Schedule, Setup, View, ne
 from thawline.models.values import Json
 from thawline.strategies.moves import WORKERS
 
+_KNOWN_HANG_SECONDS = 1.5
+
 _thread_numbers = itertools.count()
 
 
@@ -33,6 +35,8 @@ class Played:
     views: tuple[View, ...]
     """After `moves`, then after each routine move of the ending. Empty if the run broke off."""
     needed: frozenset[Fault]
+    trace: tuple[tuple[int, str], ...]
+    """Each gate that was passed, and each fault, with its call."""
     gates: int
     secrets: Secrets
     fingerprint: bytes
@@ -55,6 +59,7 @@ class Engine:
         self.pool = pool
         self.database = database
         self._name = name
+        self._hangs_after: set[str] = set()
 
     def new_thread_id(self) -> str:
         return f"{self._name}_t{next(_thread_numbers):08}"
@@ -108,6 +113,7 @@ class Engine:
         randomness: int,
     ) -> Played:
         # A worker that goes once is bad luck, and never a finding. Twice is the target's doing.
+        was_uninvited = False
         for is_repeat in (False, True):
             thread_id = self.new_thread_id()
             stage = Stage(self.pool, self.database, setup, thread_id, randomness)
@@ -116,7 +122,10 @@ class Engine:
             self.database.renew_pooled_sessions()
             self.database.reset()
             self.pool.zygote.trim_output()
-            stage.narrates = is_repeat
+            # Once a hang is certain, meeting it again must not cost the whole wait.
+            is_hasty = bool(self._hangs_after) and not is_repeat
+            stage.narrates = is_repeat or is_hasty
+            stage.hang_seconds = _KNOWN_HANG_SECONDS if is_hasty else HANG_SECONDS
             try:
                 if self.ready.traits.resets:
                     await stage.begin_on(WORKERS)
@@ -126,20 +135,23 @@ class Engine:
             except Unreadable:
                 pass
             except WorkerLost as lost:
-                if not is_repeat:
-                    self.lost_workers += 1
+                where, hangs = self.pool.zygote.last_narrated(), str(lost) == "hangs"
+                if not (is_repeat or (hangs and where in self._hangs_after)):
+                    was_uninvited = not (is_hasty and hangs)
                     await self.pool.renew()
                     continue
-                self.lost_workers -= 1
-                where = self.pool.zygote.last_narrated()
+                was_uninvited = False
+                if hangs and where:
+                    self._hangs_after.add(where)
                 details = [f"after `{where}`"] if where else []
-                details += [f"no answer in {HANG_SECONDS:g} s"] if str(lost) == "hangs" else []
+                details += [f"no answer in {HANG_SECONDS:g} s"] if hangs else []
                 detail = "; ".join(details)
                 stage.recorder.record(Stuck(f"a worker {lost}", detail))
             finally:
                 if stage.in_flight:
                     await self.pool.kill_all()
             break
+        self.lost_workers += was_uninvited
         self.database.check()  # What calls saw of a dying server is no evidence.
         given = len(run.applied) if tail.given is None else tail.given
         return Played(
@@ -149,6 +161,7 @@ class Engine:
             views=tuple(tail.views),
             needed=frozenset(run.needed),
             secrets=self.ready.traits.secrets,
+            trace=tuple(stage.trace),
             gates=len(stage.trace),
             fingerprint=hashlib.blake2b(
                 repr((setup, stage.trace)).encode(), digest_size=8

@@ -44,6 +44,7 @@ class Stage:
         self.recorder = Recorder()
         self.in_flight: dict[int, InFlight] = {}
         self.narrates = False
+        self.hang_seconds = HANG_SECONDS
         self.traits = pool.ready.traits
         self.cut: set[str] = set()
         self.skews: Counter[str] = Counter()
@@ -140,7 +141,7 @@ class Stage:
 
     async def _ask(self, name: str, command: Drive | Poll) -> Progress:
         worker = await self._pool.get(name)
-        progress = await worker.ask(command, HANG_SECONDS)
+        progress = await worker.ask(command, self.hang_seconds)
         assert isinstance(progress, Progress)
         self._now, self._blocked[name] = progress.now, progress.blocked
         for report in progress.reports:

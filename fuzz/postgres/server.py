@@ -82,6 +82,8 @@ async def pgbouncer(scratch: Scratch) -> AsyncIterator[str]:
         f"[databases]\nthawline = {route}\n[pgbouncer]\n"
         "pool_mode = transaction\nauth_type = trust\n"
         f"listen_port = 6432\ndefault_pool_size = 50\nmax_client_conn = 500\nadmin_users = {user}\n"
+        # Its timers would reorder the idle sessions, and so change which one a client gets.
+        "server_check_query =\nserver_idle_timeout = 0\nserver_lifetime = 2000000\n"
         "log_connections = 0\nlog_disconnections = 0\nignore_startup_parameters = options"
     )
     async with _kept(

@@ -32,7 +32,9 @@ def guard_for(case: Case) -> str | None:
     if case.target.app == "gate":  # No guard mends a saver.
         return None
     faults, candidates = set(case.faults), []
-    if faults and faults <= _LOCK_WITHSTANDS and not case.needs.pgbouncer:
+    # These guards keep calls apart as the lock does, so it cannot stop what gets past them.
+    lock_may_help = not case.needs.pgbouncer and case.target.guard not in ("fence", "once")
+    if faults and faults <= _LOCK_WITHSTANDS and lock_may_help:
         candidates.append("advisory-lock")
     if faults <= _ONCE_WITHSTANDS and (faults or case.needs.pgbouncer):
         candidates.append("once")

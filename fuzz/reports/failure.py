@@ -69,7 +69,10 @@ def _lines(case: Case, path: Path | None, width: int) -> Iterator[Text]:
 def _commands(case: Case, path: Path) -> Iterator[Text]:
     command = printable(f"thawline replay {shlex.quote(str(path))}")
     yield Text.assemble((_label("Replay"), "bold"), command)
-    if case.finding and (guard := guard_for(case)):
+    guard = guard_for(case) if case.finding else None
+    if guard and case.target.handlers:  # `--guard` cannot reach inside them.
+        yield Text.assemble((_label("Guard"), "bold"), f"Use `{guard}` in the handlers to stop it.")
+    elif guard:
         yield Text.assemble((_label("Guard"), "bold"), f"`{guard}` should stop it. To check:")
         yield Text(f"{_label('')}{command} --guard {guard}")
     elif case.finding and not remedy(case):

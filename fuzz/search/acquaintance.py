@@ -28,6 +28,10 @@ class _AppFails(UsageError):
         self.error = error
 
 
+class _BreaksOff(Inconclusive):
+    pass
+
+
 class Acquaintance:
     def __init__(self, lab: Lab, engine: Engine, plan: Plan) -> None:
         self.inputs = plan.target.inputs or ({},)
@@ -82,12 +86,15 @@ class Acquaintance:
         self.reference.refine(_FIRST_SAMPLES)
 
     def _answered(self, script: Script, question: Question) -> Script:
-        working, failure = [], None
+        working: list[Script] = []
+        failure: Exception | None = None
         for answer in self.answers(question.payload):
             step = Answers(((question, answer),))
             doing = f"when `{node_of(question.task)}` is answered with {shown(answer, 80)}"
             try:
                 working.append(self._checked((*script, step), doing))
+            except _BreaksOff as error:  # If another answer works, the search reports this one.
+                failure = failure or error
             except _AppFails as error:
                 failure = failure or error
                 self._rejected.setdefault(shape(question.payload), set()).add(canonical(answer))
@@ -107,15 +114,11 @@ class Acquaintance:
         error = self.reference.outcome(script).error
         if error is None:
             return script
-        played = self.reference.play(script)
-        events = played.history.events
-        if error == BROKE_OFF:
-            stuck = next((e for e in events if isinstance(e, Stuck)), Stuck("it waits for ever"))
+        ended = self.reference.ending(script)
+        if error == BROKE_OFF or not isinstance(ended, CallEnded):
+            stuck = ended if isinstance(ended, Stuck) else Stuck("it waits for ever")
             detail = f" ({stuck.detail})" if stuck.detail else ""
             message = f"even undisturbed, {doing}, {stuck.cause}{detail}"
-            raise Inconclusive(withhold(message, self._secrets))
-        ended = [event for event in events if isinstance(event, CallEnded)][-1]
-        if not ended.error:
-            raise Inconclusive(f"the target is not deterministic: only some runs raise {error}")
+            raise _BreaksOff(withhold(message, self._secrets))
         message = f"{doing}, {self._target.app} raises {error}: {ended.message}"
         raise _AppFails(withhold(message, self._secrets), error)

@@ -40,6 +40,8 @@ class Verdict:
     view: View | None
     futile: frozenset[int] = frozenset()
     """The calls that ran no task and saved nothing, as when a guard refuses them."""
+    trace: tuple[tuple[int, str], ...] = ()
+    """Empty unless the explorer was asked to keep it."""
 
 
 @dataclass
@@ -62,6 +64,7 @@ class Explorer:
         self.engine = engine
         self._root = _Node()
         self._nodes = 0
+        self._keeps_traces = False
         self._gates: dict[Gate, Gate] = {}
         self._known: tuple[object, Known] | None = None
         self._oracle: SerialOracle | None = None
@@ -121,6 +124,10 @@ class Explorer:
             if not (in_doubt and oracle.refine()):
                 return judgement
 
+    def keep_traces(self) -> None:
+        self._keeps_traces = True
+        self._root, self._nodes = _Node(), 0
+
     def forget_if_large(self) -> None:
         if self._nodes > _NODES_MAX:
             self._root, self._nodes = _Node(), 0
@@ -133,6 +140,8 @@ class Explorer:
         futile = _futile_calls(played)
         outcome = _outcome(played, futile)
         first = Verdict(schedule, played.ending, signatures, played.needed, outcome, None, futile)
+        if self._keeps_traces:
+            first = replace(first, trace=played.trace)
         for spelt, view in reversed(list(enumerate(played.views))):
             upcoming = tuple(self._gates.setdefault(gate, gate) for gate in view.upcoming)
             first = replace(

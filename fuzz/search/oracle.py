@@ -7,6 +7,7 @@ from thawline.fuzz.driver.engine import Engine, Played
 from thawline.fuzz.driver.lab import Lab
 from thawline.fuzz.errors import Inconclusive
 from thawline.models.checks.facts import Facts
+from thawline.models.history import CallEnded, Stuck
 from thawline.models.moves import Continue, Invoke, Move, Reply, Resume, Schedule, Setup
 from thawline.models.reference import Answers, Input, Outcome, Script, Step
 from thawline.models.serial import RunsDiffer, generalise, outcome_of
@@ -25,6 +26,7 @@ class SerialOracle:
         self._setup = setup
         self._outcomes: dict[str, Outcome] = {}
         self._samples: dict[str, int] = {}
+        self._endings: dict[str, list[CallEnded | Stuck]] = {}
         self._consulted: dict[str, Script] = {}
 
     def outcome(self, script: Script) -> Outcome:
@@ -55,12 +57,17 @@ class SerialOracle:
             changed |= self._outcomes[key] != before
         return changed
 
-    def play(self, script: Script, randomness: int = 0) -> Played:
-        schedule = Schedule(self._setup, _moves(script, WORKERS[randomness % 2 :]))
-        return self._lab.call(lambda: self._engine.play_exactly(schedule, self._inputs, randomness))
+    def ending(self, script: Script) -> CallEnded | Stuck | None:
+        """How a script that was consulted came to its end."""
+        return next(iter(self._endings[_key(script)]), None)
 
     def _sample(self, script: Script, randomness: int) -> Outcome:
-        facts = Facts(self.play(script, randomness).history)
+        schedule = Schedule(self._setup, _moves(script, WORKERS[randomness % 2]))
+        played = self._lab.call(lambda: self._engine.play_exactly(schedule, self._inputs, randomness))
+        facts = Facts(played.history)
+        self._endings.setdefault(
+            _key(script), [e for e in played.history.events if isinstance(e, CallEnded | Stuck)][-1:]
+        )
         last = facts.calls[max(facts.calls)]
         if len(facts.calls) < len(script) and last.ended is not None:
             raise Inconclusive(
@@ -78,14 +85,14 @@ class SerialOracle:
         return outcome_of(facts)
 
 
-def _moves(script: Script, workers: Sequence[str]) -> tuple[Move, ...]:
+def _moves(script: Script, worker: str) -> tuple[Move, ...]:
     def move(call: int, step: Step) -> Move:
         if isinstance(step, Input):
-            return Invoke(call, workers[0], step.turn)
+            return Invoke(call, worker, step.turn)
         if isinstance(step, Answers):
             replies = tuple(Reply(q.task.path, q.payload, answer) for q, answer in step.given)
-            return Resume(call, workers[0], replies)
-        return Continue(call, workers[0])
+            return Resume(call, worker, replies)
+        return Continue(call, worker)
 
     return tuple(move(call, step) for call, step in enumerate(script, start=1))
 

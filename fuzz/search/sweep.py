@@ -65,7 +65,9 @@ class Sweep:
             return True
         if verdict.outcome not in self._outcomes:
             self._outcomes.add(verdict.outcome)
-            cost = max(0.0, cost - _NEW_OUTCOME_DISCOUNT)
+            # Never below what its depth costs, or one path could run away with the search.
+            floor = _DEPARTURE * sum(isinstance(move, Disturb) for move in schedule.moves)
+            cost = max(min(cost, floor), cost - _NEW_OUTCOME_DISCOUNT)
         if isinstance(last, Start) and last.call in verdict.futile:
             cost += _DEPARTURE  # What can follow it could have come in its place.
         # Successors are many, so they are listed only once the cheapest could be next.
@@ -85,7 +87,7 @@ class Sweep:
                 alike: Counter[float] = Counter()
                 for move in self._luck.sample(options, len(options)):
                     if here.view and (move,) != verdict.ending[spelt : spelt + 1]:
-                        price = _price(move, options[0], here.view)
+                        price = _price(move, options[0], here.view, prefix.moves[-1:])
                         if _exploits_delay(move, prefix.moves, here.view):
                             price = _FOLLOW_UP
                         alike[price] += 1
@@ -111,7 +113,7 @@ def _exploits_delay(move: Move, before: tuple[Move, ...], view: View) -> bool:
     return last.at in labels and move.at in labels[labels.index(last.at) :][:2]
 
 
-def _price(move: Move, first_of_its_rule: Move, view: View) -> float:
+def _price(move: Move, first_of_its_rule: Move, view: View, before: tuple[Move, ...]) -> float:
     if isinstance(move, Disturb):
         kind = next(gate.kind for gate in view.upcoming if gate.label == move.at)
         inside_saver = kind == "sql" and " in " in move.at
@@ -119,6 +121,8 @@ def _price(move: Move, first_of_its_rule: Move, view: View) -> float:
         return _DEPARTURE + price + _DELAY * (move.do == "delay")
     follows_up = isinstance(move, Start | Expire) and len(view.busy_workers) == 1
     price = _FOLLOW_UP if follows_up and view.thawable else _DEPARTURE
+    if isinstance(move, Start) and follows_up and any(isinstance(last, Start) for last in before):
+        price += _VARIANT  # The frozen call has been raced once already.
     if isinstance(move, Start) and isinstance(first_of_its_rule, Start):
         price += _DEPARTURE * (move.worker != first_of_its_rule.worker)
     if isinstance(move, Resume) and isinstance(first_of_its_rule, Resume):

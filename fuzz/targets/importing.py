@@ -48,27 +48,52 @@ def import_module_of(spec: str) -> tuple[ModuleType, str]:
 
 
 def _import_file(path: Path) -> ModuleType:
-    """Import it under the name that the app's other modules know it by, so there is one copy."""
-    for module in list(sys.modules.values()):
-        if getattr(module, "__dict__", {}).get("__file__") == str(path):
-            return module
+    """One copy must serve every name that the app may import it by, or an effect would escape."""
     root = path.parent
     while (root / "__init__.py").is_file():
         root = root.parent
     add_to_path(root)
-    name = ".".join(path.relative_to(root).with_suffix("").parts).removesuffix(".__init__")
-    if "." not in path.stem and name.partition(".")[0] not in sys.modules:
-        module = importlib.import_module(name)
-        if module.__file__ == str(path):
-            return module
-    if "." in name and "." not in path.stem:
-        return importlib.import_module(name)
-    # Its name is taken, as by the standard library's `types`, or is no name at all.
-    spec = importlib.util.spec_from_file_location(f"thawline_user_{len(sys.modules)}", path)
-    assert spec is not None and spec.loader is not None
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    names = _names_of(path)
+    loaded = [m for m in list(sys.modules.values()) if _file_of(m) == str(path)]
+    if loaded:
+        module = loaded[0]
+    elif names:
+        module = importlib.import_module(names[0])
+    else:  # Its name is taken, as by the standard library's `types`, or is no name at all.
+        spec = importlib.util.spec_from_file_location(f"thawline_user_{len(sys.modules)}", path)
+        assert spec is not None and spec.loader is not None
+        module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+    for name in names:
+        package, _, last = name.rpartition(".")
+        if sys.modules.setdefault(name, module) is module and package:
+            vars(importlib.import_module(package)).setdefault(last, module)
     return module
+
+
+def _file_of(module: object) -> object:
+    return getattr(module, "__dict__", {}).get("__file__")
+
+
+def _names_of(path: Path) -> list[str]:
+    """The dotted names that lead to the file, longest first, since relative imports need those."""
+    names = set()
+    for folder in (Path(entry).resolve() for entry in sys.path if entry):
+        if path.is_relative_to(folder):
+            parts = path.relative_to(folder).with_suffix("").parts
+            parts = parts[:-1] if parts[-1] == "__init__" else parts
+            if parts and all(map(str.isidentifier, parts)) and _leads_to(parts[0], folder):
+                names.add(".".join(parts))
+    return sorted(names, key=lambda name: (-name.count("."), name))
+
+
+def _leads_to(name: str, folder: Path) -> bool:
+    try:
+        spec = importlib.util.find_spec(name)
+    except ValueError:
+        return False
+    places = [spec.origin, *(spec.submodule_search_locations or ())] if spec else []
+    return any(place and Path(place).parent.resolve() == folder for place in places)
 
 
 @contextmanager

@@ -48,7 +48,7 @@ def _segment(metadata: dict[str, Any]) -> str:
 
 
 def _is_call(metadata: dict[str, Any]) -> bool:
-    path = metadata.get("langgraph_path") or ()
+    path: Any = metadata.get("langgraph_path") or ()
     return bool(path) and path[0] == "__pregel_push" and not isinstance(path[1], int)
 
 

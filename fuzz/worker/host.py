@@ -14,7 +14,7 @@ from thawline.fuzz.worker import clock, plain, sql_gates, threads, world
 from thawline.fuzz.worker.baton import BATON, current_call
 from thawline.fuzz.worker.calls import Call, Hold, agate, gate, reports
 from thawline.fuzz.worker.link import Link, in_transaction
-from thawline.fuzz.worker.loops import Loop
+from thawline.fuzz.worker.loops import SOCKET_WAIT_SECONDS, Loop, has_open_sockets, wake_on_sockets
 from thawline.fuzz.worker.protocol import (
     Begin,
     Drive,
@@ -181,7 +181,7 @@ class Host:
         outcome: list[tuple[Any, BaseException | None]] = []
         self._launch(use_async, work, lambda result, error: outcome.append((result, error)))
         patience = iter(range(_SETUP_TIMERS_MAX, 0, -1))
-        BATON.run(lambda: not outcome and bool(next(patience, 0)) and _fire_next_timer())
+        BATON.run(lambda: not outcome and bool(next(patience, 0)) and _await_the_world())
         if not outcome:
             raise UsageError("setting up the target waits for something that never happens")
         result, error = outcome[0]
@@ -234,13 +234,15 @@ class Host:
             can_move=None in locks
             or bool(open_holds(call, list(self._calls.values())))
             or any(timer.deadline <= BATON.monotonic for timer in timers),
-            sleeps=bool(timers),
+            sleeps=bool(timers) or has_open_sockets(),
             in_transaction=in_transaction(call),
             waits_on_row=any(lock in _ROW_LOCKS for lock in locks),
         )
 
 
-def _fire_next_timer() -> bool:
+def _await_the_world() -> bool:
+    if wake_on_sockets(SOCKET_WAIT_SECONDS):
+        return True
     timers = timers_of(None)
     if not timers:
         return False

@@ -6,19 +6,34 @@ from collections.abc import Callable
 from contextlib import suppress
 from contextvars import Context, copy_context
 from typing import Any
+from weakref import WeakSet
 
 from thawline.fuzz.worker.baton import BATON, Strand, Timer
 from thawline.fuzz.worker.threads import next_serial_number
 
-# How long an idle loop waits for a real socket, such as a connection being opened. It keeps the
-# baton meanwhile, so the reply is handled at the same point of every run.
-_SOCKET_WAIT_SECONDS = 2.0
+# How long to wait for a real socket. The baton is kept meanwhile, so that the reply is handled
+# at the same point of every run.
+SOCKET_WAIT_SECONDS = 4.0
+
+_selectors: "WeakSet[_Selector]" = WeakSet()
 
 
 class _Selector(selectors.DefaultSelector):
     def __init__(self) -> None:
         super().__init__()
         self._parked: Strand | None = None
+        self._pipe: int | None = None
+        self._awaited: set[int] = set()
+        self._noticed: list[tuple[selectors.SelectorKey, int]] = []
+        _selectors.add(self)
+
+    def register(self, fileobj: Any, events: int, data: Any = None) -> selectors.SelectorKey:
+        key = super().register(fileobj, events, data)
+        if self._pipe is None:  # The loop's own wake-up pipe comes first.
+            self._pipe = key.fd
+        else:
+            self._awaited.add(key.fd)
+        return key
 
     def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
         strand = BATON.strand
@@ -26,17 +41,40 @@ class _Selector(selectors.DefaultSelector):
             return super().select(timeout)
         if timeout == 0:
             return []
-        has_sockets = len(self.get_map()) > 1  # One is the loop's own wake-up pipe.
-        if has_sockets and (events := super().select(_SOCKET_WAIT_SECONDS)):
-            return events
+        # A socket that was just registered is about to speak. An older one may be idle for good.
+        self._awaited &= set(self.get_map())
+        if self._awaited:
+            events = super().select(SOCKET_WAIT_SECONDS)
+            self._awaited -= {key.fd for key, _ in events} or set(self._awaited)
+            if events:
+                return events
         self._parked = strand
         BATON.park(strand)
-        return []
+        events, self._noticed = self._noticed, []
+        return events
 
     def wake(self) -> None:
         if self._parked is not None:
             BATON.wake(self._parked)
             self._parked = None
+
+    def listens(self) -> bool:
+        return self._parked is not None and len(self.get_map()) > 1
+
+    def notice(self, seconds: float) -> bool:
+        self._noticed = super().select(seconds)
+        if self._noticed:
+            self.wake()
+        return bool(self._noticed)
+
+
+def has_open_sockets() -> bool:
+    return any(selector.listens() for selector in _selectors)
+
+
+def wake_on_sockets(seconds: float) -> bool:
+    """For when nothing else can move: a task may await a reply on a connection that it keeps."""
+    return any(selector.listens() and selector.notice(seconds) for selector in list(_selectors))
 
 
 class _Numbered:

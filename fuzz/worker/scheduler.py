@@ -6,6 +6,7 @@ from thawline.fuzz.postgres.backends import Backends
 from thawline.fuzz.worker.baton import BATON, Timer
 from thawline.fuzz.worker.calls import Call, Hold
 from thawline.fuzz.worker.clock import WallClock
+from thawline.fuzz.worker.loops import SOCKET_WAIT_SECONDS, wake_on_sockets
 from thawline.fuzz.worker.protocol import NARRATION, Drive
 from thawline.models.moves import Gate, GateKind, can_disturb
 
@@ -17,6 +18,7 @@ _URGENCY: dict[GateKind, int] = {"sql": 0, "read": 1, "write": 1}
 _NAPS_MAX = 8
 _NAP_SECONDS_MAX = 2.0
 _SLEEPS_MAX = 500
+_GLANCE_SECONDS = 0.2
 
 
 class Scheduler:
@@ -46,7 +48,7 @@ class Scheduler:
                 return True
         holds = open_holds(call, self._calls)
         if not holds:
-            return not call.replied and self._sleep()
+            return not call.replied and (self._hear_sockets() or self._sleep())
         hold = min(holds, key=lambda hold: (hold.delayed, _URGENCY.get(hold.kind, 2)))
         if hold.label == self._drive.until and self._may_disturb(hold):
             self.reached = hold
@@ -65,6 +67,11 @@ class Scheduler:
         if then == "cancel" and self._call.cancel is None:
             return False
         return then is not None and can_disturb(then, hold.kind)
+
+    def _hear_sockets(self) -> bool:
+        naps = any(t.deadline <= BATON.monotonic + _NAP_SECONDS_MAX for t in timers_of(self._call))
+        is_sure = self._drive.patient and not naps and not self._call.lock_waits
+        return wake_on_sockets(SOCKET_WAIT_SECONDS if is_sure else _GLANCE_SECONDS)
 
     def _sleep(self) -> bool:
         own = timers_of(self._call)
