@@ -1,9 +1,8 @@
 """The serial oracle: a user's graph has no model, so its undisturbed runs stand for one."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
-from thawline.fuzz.driver.engine import Engine, Played
+from thawline.fuzz.driver.engine import Engine
 from thawline.fuzz.driver.lab import Lab
 from thawline.fuzz.errors import Inconclusive
 from thawline.models.checks.facts import Facts
@@ -63,10 +62,13 @@ class SerialOracle:
 
     def _sample(self, script: Script, randomness: int) -> Outcome:
         schedule = Schedule(self._setup, _moves(script, WORKERS[randomness % 2]))
-        played = self._lab.call(lambda: self._engine.play_exactly(schedule, self._inputs, randomness))
+        played = self._lab.call(
+            lambda: self._engine.play_exactly(schedule, self._inputs, randomness)
+        )
         facts = Facts(played.history)
         self._endings.setdefault(
-            _key(script), [e for e in played.history.events if isinstance(e, CallEnded | Stuck)][-1:]
+            _key(script),
+            [e for e in played.history.events if isinstance(e, CallEnded | Stuck)][-1:],
         )
         last = facts.calls[max(facts.calls)]
         if len(facts.calls) < len(script) and last.ended is not None:

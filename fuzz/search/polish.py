@@ -113,7 +113,7 @@ class Polisher:
         """
         schedule = self.best.schedule
         kinds = dict.fromkeys(move.do for move in schedule.moves if isinstance(move, Disturb))
-        setup = replace(self._setups[0], program=schedule.setup.program)
+        setup = replace(next(iter(self._setups), schedule.setup), program=schedule.setup.program)
         serial = self._explorer.visit(Schedule(setup)).ending
         for length in range(1, len(serial) + 1):
             options = self._explorer.options(self._explorer.visit(Schedule(setup, serial[:length])))

@@ -141,7 +141,9 @@ def test_a_required_level_that_cannot_be_tested_is_inconclusive(gate):
 
 def test_sqlite_is_held_between_statements(gate):
     pytest.importorskip("langgraph.checkpoint.sqlite")
-    assert gate("sqlite", "concurrency", 8, required=("concurrency",)).verdict == "pass"
+    (found,) = new(gate("sqlite", "concurrency", 8, required=("concurrency",)))
+    # It reads a checkpoint and its writes in two snapshots, which docs/checkpointers.md explains.
+    assert "when get_tuple is held" in found.finding.cause
 
 
 @pytest.mark.skipif(not SHARED.is_dir(), reason="the patches are not here")
