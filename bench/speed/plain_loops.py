@@ -1,0 +1,44 @@
+"""The two baselines that need no tool: the calls in a row, and a blind stress loop."""
+
+import time
+import uuid
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from threading import Barrier
+
+import small_app
+from langgraph.checkpoint.postgres import PostgresSaver
+from langgraph.types import Command
+
+
+def _rate(trial: Callable[[dict], None], seconds: float) -> float:
+    began, trials = time.monotonic(), 0
+    while time.monotonic() - began < seconds:
+        trial({"configurable": {"thread_id": str(uuid.uuid4())}})
+        trials += 1
+    return trials / (time.monotonic() - began)
+
+
+def floor_and_stress(dsn: str, seconds: float) -> tuple[float, float]:
+    """Trials a second of each. A trial is an invoke and two resumes."""
+    with ExitStack() as stack:
+        savers = [stack.enter_context(PostgresSaver.from_conn_string(dsn)) for _ in range(2)]
+        savers[0].setup()
+        graphs = [small_app.build(saver) for saver in savers]
+        threads, together = stack.enter_context(ThreadPoolExecutor(2)), Barrier(2)
+
+        def in_a_row(config: dict) -> None:
+            graphs[0].invoke(small_app.INPUT, config)
+            for graph in graphs:
+                graph.invoke(Command(resume="yes"), config)
+
+        def at_once(config: dict) -> None:
+            def resume(graph) -> None:
+                together.wait()
+                graph.invoke(Command(resume="yes"), config)
+
+            graphs[0].invoke(small_app.INPUT, config)
+            list(threads.map(resume, graphs))
+
+        return _rate(in_a_row, seconds), _rate(at_once, seconds)
