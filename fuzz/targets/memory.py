@@ -3,6 +3,7 @@
 import hashlib
 import pickle
 from collections import Counter
+from functools import wraps
 from pathlib import Path
 from typing import Any
 
@@ -54,7 +55,12 @@ def _plain(config: Any) -> Any:
 
 
 def _journalled(method: str) -> Any:
-    return lambda saver, *args, **kwargs: saver.call(method, *args, **kwargs)
+    # LangGraph passes a task's path only if the signature of `put_writes` names it.
+    @wraps(getattr(InMemorySaver, method))
+    def journalled(saver: JournalledSaver, *args: Any, **kwargs: Any) -> Any:
+        return saver.call(method, *args, **kwargs)
+
+    return journalled
 
 
 for _method in (*_WRITES, *_READS):
