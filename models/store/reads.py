@@ -21,6 +21,7 @@ from thawline.models.store.state import Key, Row, Store
 from thawline.models.values import matches
 
 _SHOWN_MAX = 12
+_UNSORTED = "pending writes are not in the order of `writes_sort_key`"
 
 
 def differences(op: Read, got: Outcome, seen: Sequence[Store], traits: Traits) -> list[Finding]:
@@ -48,8 +49,15 @@ def _fewest(options: Iterable[list[Finding]]) -> list[Finding]:
 
 
 def weight(findings: Sequence[Finding]) -> int:
-    """Half a checkpoint is better told as that than as one that should not be there."""
-    return sum(10 if finding.subject in ("get_tuple", "list") else 1 for finding in findings)
+    """How far a store is from explaining a read. A read is told against the nearest one.
+
+    The right writes in another order are nearer than other writes, and half a checkpoint is nearer
+    than one that should not be there.
+    """
+    return sum(
+        1 if finding.cause == _UNSORTED else 20 if finding.subject in ("get_tuple", "list") else 2
+        for finding in findings
+    )
 
 
 def _name(key: Key) -> str:
@@ -200,7 +208,7 @@ def _writes(
     if by_task(expected) != by_task(got):
         return "state-mismatch", "one task's writes come back out of order"
     if traits.sorts_writes:
-        return "state-mismatch", "pending writes are not in the order of `writes_sort_key`"
+        return "state-mismatch", _UNSORTED
     return None
 
 

@@ -199,3 +199,11 @@ def test_a_known_finding_hides_no_other_in_the_same_race():
 def test_one_breach_hides_no_later_one():
     calls = serial(*TWO_TASKS, (Get(), has(FIRST, SECOND)), (List(), gives()))
     assert len(causes(calls)) == 2
+
+
+@pytest.mark.parametrize("outcome", [Outcome(), DIED])
+def test_unsorted_writes_are_not_blamed_on_a_call_in_flight(outcome):
+    *before, last = TWO_TASKS
+    read = Call(Get(), 21, 22, has(FIRST, SECOND))
+    (cause,) = causes([*serial(*before), Call(last, 20, 29, outcome), read])
+    assert "writes_sort_key" in cause
