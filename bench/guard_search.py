@@ -19,6 +19,8 @@ from thawline.fuzz.search.replay import replay_case
 _RUNS_PER_SAVE = 50
 # The apps take turns, so that a long cell that is cut short has covered them all.
 _SCHEDULES_PER_TURN = 400
+# Other answers and workers make new runs for ever, even where the gates have few orders.
+_BARREN_RUNS_MAX = 100
 
 
 @dataclass
@@ -112,13 +114,15 @@ class Searcher:
         goal = min(cell.schedules_per_app, len(progress.fingerprints) + _SCHEDULES_PER_TURN)
         budget = Budget(progress.searches, seconds=None, swept=dict.fromkeys(progress.swept, ()))
         cases: list[Case] = []
+        reached_at: dict[int, int] = {}
 
         def watch(event: SearchEvent) -> None:
             if isinstance(event, Found) and cell.is_broken_by(event.case):
                 cases.append(event.case)
                 lab.deadline = 0
             elif isinstance(event, Advanced) and not event.shrinking:
-                if event.distinct_schedules >= goal:
+                barren = event.runs - reached_at.setdefault(event.distinct_schedules, event.runs)
+                if event.distinct_schedules >= goal or barren >= _BARREN_RUNS_MAX:
                     lab.deadline = 0
                 elif event.runs % _RUNS_PER_SAVE == 0:
                     self._save(cell, app, progress, explorer)
