@@ -205,6 +205,9 @@ class View:
     """False where the app has no handler for it, so that a continue would bypass its fix."""
     waits_on_row: bool
     """Two waiters on one row race inside Postgres, so no further call may start."""
+    if_frozen: "View | None" = None
+    """What they would know had the running call, alone in flight, been frozen before it told
+    them anything."""
 
 
 DISTURBANCE_NEEDS: dict[Disturbance, frozenset[Fault]] = {

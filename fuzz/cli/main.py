@@ -1,5 +1,6 @@
 """The `thawline` command."""
 
+import gc
 import io
 import sys
 import traceback
@@ -38,6 +39,7 @@ thawline.add_command(merge)
 
 
 def main() -> None:
+    gc.freeze()  # Or each full collection, Hypothesis's own included, walks every imported module.
     sys.exit(run(sys.argv[1:]))
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from thawline.fuzz.driver.callers import Callers
 from thawline.fuzz.driver.stage import InFlight, Stage
-from thawline.fuzz.worker.protocol import Order, Progress, Returned, Snapshot, Streamed
+from thawline.fuzz.worker.protocol import Order, Progress, Returned, Snapshot, Standing, Streamed
 from thawline.models.history import CallEnded, Disturbed, Moved, Stuck, Waiting
 from thawline.models.moves import (
     DISTURBANCE_NEEDS,
@@ -26,6 +26,7 @@ from thawline.models.values import Json
 EXPIRY_SECONDS = 3600
 _READ = 0
 """The number under which a read is in flight. Calls count from 1."""
+_FROZEN = Standing(can_move=True, sleeps=False, in_transaction=False, waits_on_row=False)
 
 
 class Unreadable(Exception):
@@ -81,7 +82,10 @@ class Run:
         """Let the running call go as far as it can, and look at what callers may do then."""
         stage = self.stage
         upcoming: tuple[Gate, ...] = ()
+        if_frozen = None
         if self._running is not None:
+            if len(stage.in_flight) == 1 and not stage.cut:
+                if_frozen = self._view({self._running: _FROZEN})
             upcoming = (await self._drive(None)).passed
         await stage.poll()
         if not stage.in_flight and not self._read_is_fresh:
@@ -89,6 +93,15 @@ class Run:
             self.callers.see(await self.read(Order("read", with_past="edit" in self._faults)))
             self._read_is_fresh = True
         standings = {n: flight.standing for n, flight in stage.in_flight.items() if flight.standing}
+        return self._view(standings, upcoming, None if standings else if_frozen)
+
+    def _view(
+        self,
+        standings: dict[int, Standing],
+        upcoming: tuple[Gate, ...] = (),
+        if_frozen: View | None = None,
+    ) -> View:
+        stage = self.stage
         waits_on_row = any(standing.waits_on_row for standing in standings.values())
         last_read = self.callers.last_read
         return View(
@@ -110,6 +123,7 @@ class Run:
             landmarks=self.callers.landmarks(),
             cut_workers=tuple(sorted(stage.cut)),
             waits_on_row=waits_on_row,
+            if_frozen=if_frozen,
         )
 
     async def read(self, order: Order) -> Snapshot:

@@ -15,7 +15,7 @@ from thawline.fuzz.targets.target import is_users
 from thawline.models.anomalies import Finding, Signature
 from thawline.models.history import CallEnded, Disturbed, EffectRan, Saved, Saving, TaskStarted
 from thawline.models.judge import Judgement, judge
-from thawline.models.moves import Delete, Fault, Gate, Move, Schedule, Setup, View
+from thawline.models.moves import Delete, Disturb, Fault, Gate, Move, Schedule, Setup, Thaw, View
 from thawline.models.values import canonical
 from thawline.strategies.moves import Menu, Options
 
@@ -90,11 +90,30 @@ class Explorer:
     def visit(self, schedule: Schedule) -> Verdict:
         self.lab.check()
         node = self._node(schedule)
+        if node.verdict is None and not self._keeps_traces:
+            node.verdict = self._foresee(schedule)
         if node.verdict is None:
             played, findings = self.run(schedule)
             node.verdict = self._remember(schedule.setup, played, findings)
             self.on_run(played, node.verdict)
         return node.verdict
+
+    def _foresee(self, schedule: Schedule) -> Verdict | None:
+        """A lone call that is frozen and then thawed repeats the run in which it was not."""
+        last = schedule.moves[-1] if schedule.moves else None
+        if not (isinstance(last, Disturb) and last.do == "freeze"):
+            return None
+        plain = self._node(Schedule(schedule.setup, schedule.moves[:-1])).verdict
+        if plain is None or plain.signatures or not (plain.view and plain.view.if_frozen):
+            return None
+        if last.at not in _before_any_news(plain.view.upcoming):
+            return None
+        return replace(
+            plain,
+            schedule=Schedule(schedule.setup, (*plain.schedule.moves, last)),
+            ending=(Thaw(plain.view.if_frozen.thawable[0]), *plain.ending),
+            view=plain.view.if_frozen,
+        )
 
     def run(self, schedule: Schedule) -> tuple[Played, list[Finding]]:
         """On real workers, whatever the cache holds."""
@@ -162,6 +181,15 @@ class Explorer:
                 self._nodes += 1
             node = node.children[key]
         return node
+
+
+def _before_any_news(gates: tuple[Gate, ...]) -> list[str]:
+    """The gates at which the caller is sure to have heard nothing of the call yet."""
+    kinds = [gate.kind for gate in gates]
+    if "reply" not in kinds:
+        return []
+    end = kinds.index("chunk") if "chunk" in kinds else kinds.index("reply") + 1
+    return [gate.label for gate in gates[:end]]
 
 
 def _futile_calls(played: Played) -> frozenset[int]:

@@ -1,0 +1,138 @@
+"""thawline beside its baselines, in one run and on one Postgres. Run it on a quiet machine.
+
+It installs frontrun into an environment of its own, unless --frontrun names one.
+"""
+
+import argparse
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import venv
+from collections.abc import Callable
+from importlib.metadata import version
+from math import inf
+from pathlib import Path
+
+import plain_loops
+import scaling
+import small_app
+import trio
+
+from thawline.fuzz.driver.lab import in_lab
+from thawline.fuzz.postgres.server import scratch_database
+
+_SECONDS = 20
+_REPEATS = 5
+_SMALL_APP = [
+    *(scaling.SMALL.app, "--input", json.dumps(small_app.INPUT)),
+    *("--answer", '"yes"', "--effect", *scaling.SMALL.effects),
+]
+
+
+def fuzz(*arguments: object) -> dict:
+    """The JSON report of one command, with its seconds from start to exit as `wall`."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = [Path(sys.executable).with_name("thawline"), "fuzz", *map(str, arguments)]
+        began = time.monotonic()
+        subprocess.run([*command, "--json", "r.json"], cwd=folder, stdout=subprocess.DEVNULL)
+        return {"wall": time.monotonic() - began} | json.loads(Path(folder, "r.json").read_text())
+
+
+def install_frontrun(folder: Path) -> Path:
+    venv.create(folder, with_pip=True)
+    pinned = [f"{name}=={version(name)}" for name in ("langgraph", "langgraph-checkpoint-postgres")]
+    install = [folder / "bin/python", "-m", "pip", "install", "--quiet"]
+    subprocess.run([*install, "frontrun[sql,process]", "psycopg[binary]", *pinned], check=True)
+    return folder
+
+
+def frontrun(environment: Path, dsn: str) -> dict:
+    """Only its mode `process` finishes a schedule of this app."""
+    script = Path(__file__).with_name("under_frontrun.py")
+    command = [environment / "bin/frontrun", environment / "bin/python", script]
+    output = subprocess.check_output([*command, dsn, "process", "0", "60"], text=True)
+    return json.loads(output.splitlines()[-1])
+
+
+def median_of(measure: Callable[[int], float | None], count: int) -> float:
+    return statistics.median(measure(seed) or inf for seed in range(1, count + 1))
+
+
+def bare_import() -> float:
+    began = time.monotonic()
+    subprocess.run([sys.executable, "-c", "import langgraph.graph"], check=True)
+    return time.monotonic() - began
+
+
+async def cold_start() -> float:
+    began = time.monotonic()
+    async with scratch_database(None):
+        return time.monotonic() - began
+
+
+def row(figure: str, ours: float, baseline: float, least: float = 0, most: float = inf) -> bool:
+    ratio = ours / baseline
+    holds = least <= ratio <= most
+    target = f"at least {least:g}" if least else f"at most {most:g}"
+    cells = [figure, f"{ours:.3g}", f"{baseline:.3g}", f"{ratio:.2f}", target]
+    print(f"| {' | '.join(cells)} | {'yes' if holds else '**no**'} |", flush=True)
+    return holds
+
+
+def compare(dsn: str, environment: Path, seeds: int) -> bool:
+    def rate(jobs: int) -> float:
+        report = fuzz(*_SMALL_APP, "--dsn", dsn, "--seed", 1, "--time", _SECONDS, "--jobs", jobs)
+        return report["distinct_schedules"] / report["seconds"]
+
+    def to_duplicate(seed: int) -> float | None:
+        limits = ("--contract", "at-most-once", "--max-findings", 1)
+        return fuzz(*_SMALL_APP, "--dsn", dsn, "--seed", seed, *limits)["first_failure_seconds"]
+
+    def to_exit(seed: int) -> float:
+        return fuzz("approval", "--max-findings", 1, "--seed", seed)["wall"]
+
+    floor, stress = plain_loops.floor_and_stress(dsn, _SECONDS / 2)
+    theirs = [frontrun(environment, dsn) for _ in range(_REPEATS)]
+    their_rate = statistics.median(one["schedules"] / one["seconds"] for one in theirs)
+    their_first = statistics.median(one["first"] or inf for one in theirs)
+    print(f"A second: floor {floor:.0f}, stress loop {stress:.0f}, frontrun {their_rate:.1f}\n")
+    print("| Figure | thawline | Baseline | Ratio | Target | Holds |\n|---|---|---|---|---|---|")
+    one_job = rate(1)
+    start = median_of(lambda _: bare_import() + trio.run(cold_start), _REPEATS)
+    held = [
+        row("Distinct schedules a second, to the stress loop's trials", one_job, stress, least=0.8),
+        row(
+            "Seconds to the first duplicate, to frontrun's",
+            median_of(to_duplicate, seeds),
+            their_first,
+            most=0.1,
+        ),
+        row(
+            "Seconds from start to exit, to an import and a cold start",
+            median_of(to_exit, _REPEATS),
+            start,
+            most=2,
+        ),
+        row("Distinct schedules a second of two jobs, to one", rate(2), one_job, least=1.5),
+    ]
+    for what, (small, large) in in_lab(dsn, scaling.costs).items():
+        held.append(row(f"Milliseconds a run, by {what}", large * 1000, small * 1000, most=12))
+    return all(held)
+
+
+async def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--frontrun", type=Path, metavar="VENV")
+    parser.add_argument("--seeds", type=int, default=20)
+    given = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        environment = given.frontrun or install_frontrun(Path(folder))
+        async with scratch_database(None) as server:
+            return not await trio.to_thread.run_sync(compare, server.dsn, environment, given.seeds)
+
+
+if __name__ == "__main__":
+    sys.exit(trio.run(main))
