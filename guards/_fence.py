@@ -90,9 +90,10 @@ class Fence(SaverGuard):
         return config
 
     async def _put_writes(self, saver: Saver, put: PutWrites) -> None:
+        call = self._call_for(put.config)  # Now, since the write may outlive a cancelled call.
         async with self._fenced(put.config) as session:
             await super()._put_writes(self._on(session, saver), put)
-            await self._along_with_writes(session, put)
+            await self._along_with_writes(session, put, call)
 
     async def _delete_thread(self, saver: Saver, thread_id: str) -> None:
         token = uuid4().hex
@@ -106,7 +107,7 @@ class Fence(SaverGuard):
     async def _along_with_put(self, session: Session, put: Put) -> None:
         """For what must commit together with a checkpoint."""
 
-    async def _along_with_writes(self, session: Session, put: PutWrites) -> None:
+    async def _along_with_writes(self, session: Session, put: PutWrites, call: Call | None) -> None:
         """For what must commit together with a task's writes."""
 
     async def _along_with_delete(self, session: Session, thread_id: str) -> None:

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple, get_checkpoint_id
@@ -49,7 +50,8 @@ class Once(EffectGuard, Fence):
         super().__init__(connection, lease_seconds=lease_seconds)
         self._tips = Tips(self._database)
         self._answers = Answers(self._database)
-        self._deliveries: dict[Call | None, _Delivery] = {}
+        # Kept for as long as the call object: a cancelled call's last writes land after its end.
+        self._deliveries: WeakKeyDictionary[Call, _Delivery] = WeakKeyDictionary()
 
     def key(self, name: str) -> str:
         """The idempotency key of the effect `name` that this node is about to perform.
@@ -65,9 +67,12 @@ class Once(EffectGuard, Fence):
 
     async def _key(self, effect: Effect) -> str:
         description = await self._describe(effect)
-        if delivery := self._deliveries.get(effect.run.call):
+        if delivery := self._delivery_of(effect.run.call):
             delivery.reached_an_effect = True
         return digest(description)
+
+    def _delivery_of(self, call: Call | None) -> _Delivery | None:
+        return self._deliveries.get(call) if call else None
 
     @asynccontextmanager
     async def _admitted(self, call: Call) -> AsyncIterator[None]:
@@ -131,8 +136,6 @@ class Once(EffectGuard, Fence):
                         await self._answers.forget_undelivered(session, call.thread_id)
                     await self._answers.mark_raised(session, call.thread_id)
             raise
-        finally:
-            del self._deliveries[call]
         async with self._fenced(call.config) as session:
             await self._answers.forget(session, call.thread_id)
 
@@ -143,7 +146,7 @@ class Once(EffectGuard, Fence):
             saved = await super()._get_tuple(saver, at_tip)
         if saved is None:  # A thread from before the guard has no pointer.
             saved = await super()._get_tuple(saver, config)
-        if delivery := self._deliveries.get(self._call_for(config)):
+        if delivery := self._delivery_of(self._call_for(config)):
             delivery.tasks.update(task_records(saved))
         return saved
 
@@ -164,9 +167,8 @@ class Once(EffectGuard, Fence):
     async def _along_with_put(self, session: Session, put: Put) -> None:
         await self._tips.move(session, put)
 
-    async def _along_with_writes(self, session: Session, put: PutWrites) -> None:
-        call = self._call_for(put.config)
-        delivery = self._deliveries.get(call)
+    async def _along_with_writes(self, session: Session, put: PutWrites, call: Call | None) -> None:
+        delivery = self._delivery_of(call)
         task = delivery.tasks.get(put.task_id) if delivery else None
         if call is None or task is None:
             return

@@ -21,6 +21,7 @@ class App:
     reference: Reference
     answers: Callable[[Json], tuple[Json, ...]]
     """What a caller may answer to a payload. The first is the default, and leads to the end."""
+    askings_max: int | None = None
 
 
 def _yes_or_no(payload: Json) -> tuple[Json, ...]:

@@ -1,6 +1,7 @@
 """How every run ends: lift the faults, thaw all, and finish the thread as one patient caller."""
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterable
 
 from thawline.fuzz.driver.run import Run
 from thawline.models.history import Asked, CallEnded, Stuck
@@ -28,9 +29,10 @@ _WAKINGS_MAX = 12
 
 
 class Ending:
-    def __init__(self, run: Run, answers: Answers) -> None:
+    def __init__(self, run: Run, answers: Answers, askings_max: int | None) -> None:
         self._run = run
         self._answers = answers
+        self._askings_max = askings_max
         self._calls = 0
         self._wakings = 0
         self._tries = 0
@@ -51,7 +53,7 @@ class Ending:
         if skewed := sorted(worker for worker, seconds in stage.skews.items() if seconds):
             return Skew(skewed[0], 0)
         read = self._run.callers.last_read
-        if read.finished or self._calls >= _CALLS_MAX:
+        if read.finished or self._calls >= _CALLS_MAX or self._goes_round(read.pending):
             return None
         standing = (read.checkpoint, read.pending, read.values, read.next)
         if standing != self._stood_at:
@@ -70,6 +72,12 @@ class Ending:
             replies = tuple(map(self._reply, read.pending[: 1 if view.takes_one_answer else None]))
             return Resume(view.next_call, "A", replies, by_id=not view.owes_bare_answer)
         return Continue(view.next_call, "A")
+
+    def _goes_round(self, pending: tuple[Question, ...]) -> bool:
+        if self._askings_max is None or not pending:
+            return False
+        asked = askings(e.question for e in self._run.stage.recorder.events if isinstance(e, Asked))
+        return all(asked[_node(question)] > self._askings_max for question in pending)
 
     def _release(self, view: View) -> Move | None:
         if view.thawable:
@@ -105,6 +113,12 @@ class Ending:
     def _give_up(self, cause: str, detail: str) -> Move | None:
         self._run.stage.recorder.record(Stuck(cause, detail))
         return None
+
+
+def askings(questions: Iterable[Question]) -> Counter[tuple[int, str]]:
+    """How many different ones each node has asked in each turn, over all its visits."""
+    nodes = {(question.task, question.position): _node(question) for question in questions}
+    return Counter(nodes.values())
 
 
 def _node(question: Question) -> tuple[int, str]:

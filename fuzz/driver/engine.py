@@ -70,11 +70,12 @@ class Engine:
         inputs: tuple[Json, ...],
         answers: Answers,
         faults: Collection[Fault],
+        askings_max: int | None,
     ) -> Played:
         async def script(run: Run, tail: _Tail) -> None:
             for move in schedule.moves:
                 await run.play(move)
-            ending = Ending(run, answers)
+            ending = Ending(run, answers, askings_max)
             tail.given = len(run.applied)
             while True:
                 view = await run.settle()

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from thawline.fuzz.driver.ending import askings
 from thawline.fuzz.driver.engine import Engine
 from thawline.fuzz.driver.lab import Lab
 from thawline.fuzz.errors import Inconclusive, UsageError
@@ -18,6 +19,8 @@ from thawline.models.values import Json, canonical, shape
 
 _STEPS_MAX = 12
 _FIRST_SAMPLES = 4
+# Each further round of a loop makes every run longer, and seldom shows anything new.
+_SPARE_ASKINGS = 2
 # How LangGraph and LangChain say that a part exists only for the other kind of call.
 _WRONG_MODE = ("TypeError", "NotImplementedError", "InvalidStateError")
 
@@ -36,6 +39,7 @@ class Acquaintance:
     def __init__(self, lab: Lab, engine: Engine, plan: Plan) -> None:
         self.inputs = plan.target.inputs or ({},)
         self.reference: SerialOracle
+        self.askings_max: int | None = None
         self._target = plan.target
         self._rejected: dict[str, set[str]] = {}
         self._secrets = engine.ready.traits.secrets
@@ -82,8 +86,13 @@ class Acquaintance:
                 else:
                     script = self._checked((*script, Proceed()), "past a breakpoint")
         self.reference.forget_consulted()
-        self.reference.outcome(script)
+        is_finished = self.reference.outcome(script).finished
         self.reference.refine(_FIRST_SAMPLES)
+        asked = askings(q for step in script if isinstance(step, Answers) for q, _ in step.given)
+        most = max(asked.values(), default=0)
+        is_endless = not is_finished and most >= _STEPS_MAX // 3
+        # The ending tries one answer after another on a question that comes again.
+        self.askings_max = _SPARE_ASKINGS + (1 if is_endless else most + len(self._target.answers))
 
     def _answered(self, script: Script, question: Question) -> Script:
         working: list[Script] = []

@@ -119,7 +119,9 @@ class Explorer:
         """On real workers, whatever the cache holds."""
         known, plan = self.known(schedule.setup), self.plan
         played = self.lab.call(
-            lambda: self.engine.play(schedule, known.inputs, known.answers, plan.faults)
+            lambda: self.engine.play(
+                schedule, known.inputs, known.answers, plan.faults, known.askings_max
+            )
         )
         judgement = self._judge(played, known)
         self.runs += 1

@@ -29,6 +29,9 @@ class Known(Protocol):
     def reference(self) -> Reference: ...
     @property
     def answers(self) -> Callable[[Json], tuple[Json, ...]]: ...
+    @property
+    def askings_max(self) -> int | None:
+        """How many questions of one node and turn the ending of a run answers."""
 
 
 def built_in(target: Target, setup: Setup) -> Known:

@@ -1,4 +1,10 @@
+from pathlib import Path
+
 import pytest
+
+from thawline.fuzz.search.plan import Plan
+from thawline.fuzz.targets.target import Target
+from thawline.models.moves import Schedule, Setup
 
 SHAPES = [
     "builder",
@@ -13,6 +19,7 @@ SHAPES = [
     "volatile",
     "remembering",
     "typed",
+    "endless",
 ]
 
 
@@ -35,3 +42,11 @@ def test_the_same_app_fails_without_the_lock(check, shape):
         f"sound.py:{shape}", effects=effects, contract="at-most-once", runs=100, max_findings=1
     )
     assert [finding.anomaly for finding in report.findings] == ["duplicate-effect"]
+
+
+def test_an_endless_app_is_left_after_a_few_rounds(bench):
+    app = f"{Path(__file__).parent}/apps/sound.py"
+    target = Target(f"{app}:endless", inputs=({},), answers=("yes",), effects=(f"{app}:act",))
+    played, findings = bench.explorer(Plan(target)).run(Schedule(Setup()))
+    assert [move.do for move in played.ending] == ["invoke", *["resume"] * 3]
+    assert findings == []

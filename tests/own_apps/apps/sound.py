@@ -173,3 +173,10 @@ def typed():
 
     graph = StateGraph(Model).add_node(decide).add_node(carry_out, retry_policy=RetryPolicy())
     return graph.add_edge(START, "decide").add_edge("decide", "carry_out")
+
+
+def endless():
+    def listen(state):
+        return {"verdict": interrupt(f"Turn {len(state.get('log', []))}?")}
+
+    return line(listen, finish).add_edge("finish", "listen")
