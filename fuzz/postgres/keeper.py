@@ -160,6 +160,9 @@ def _hold_scratch(cleanup: ExitStack, dsn: str, name: str) -> str:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    # A shell's `&` has SIGQUIT ignored. The servers would inherit that, and could not be stopped.
+    signal.signal(signal.SIGQUIT, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
     jobs: dict[str, Any] = {
         "postgres": _serve_postgres,
         "pgbouncer": _serve_pgbouncer,

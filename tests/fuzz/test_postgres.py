@@ -1,11 +1,14 @@
+import subprocess
+import sys
 from contextlib import closing
+from pathlib import Path
 
 import psycopg
 import pytest
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from support.labs import Bench
-from support.runs import RACE, effect_calls
+from support.runs import CORPUS, RACE, effect_calls
 from thawline.fuzz.driver.lab import in_lab
 from thawline.fuzz.errors import UsageError
 from thawline.fuzz.postgres import server as servers
@@ -55,3 +58,11 @@ def test_a_missing_pgbouncer_is_named(bench, monkeypatch):
     monkeypatch.setattr(servers, "find_pgbouncer", lambda: None)
     with pytest.raises(UsageError, match=r"not installed.*apt install pgbouncer"):
         bench.play("approval", pgbouncer=True)
+
+
+@pytest.mark.skipif(servers.find_pgbouncer() is None, reason="PgBouncer is not installed")
+def test_servers_stop_under_a_shell_that_ignores_sigquit():
+    case = CORPUS / "approval-double-deletion.json"
+    command = [Path(sys.executable).with_name("thawline"), "replay", "--pgbouncer", case]
+    in_background = ["sh", "-c", '"$@" & wait $!', "sh", *command]
+    assert subprocess.run(in_background, capture_output=True, timeout=120).returncode == 1
