@@ -6,7 +6,10 @@ Each name in WRONG, HARMLESS and UPGRADES is a factory: `--saver bench/gate_patc
 import json
 import time
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from copy import deepcopy
+from functools import cached_property
 from itertools import islice
 
 import psycopg
@@ -203,6 +206,149 @@ class DropsAnswers(PostgresSaver):
     def put_writes(self, config, writes, task_id, task_path=""):
         if kept := [write for write in writes if write[0] not in ("__resume__", "__interrupt__")]:
             super().put_writes(config, kept, task_id, task_path)
+
+
+@patch(WRONG)
+class CachesById(PostgresSaver):
+    """A checkpoint never changes, but its writes do."""
+
+    cache = cached_property(lambda self: {})
+
+    def get_tuple(self, config):
+        key = repr(config["configurable"])
+        if "checkpoint_id" not in config["configurable"]:
+            return super().get_tuple(config)
+        self.cache[key] = self.cache.get(key) or super().get_tuple(config)
+        return deepcopy(self.cache[key])
+
+    @contextmanager
+    def _cursor(self, *, pipeline=False):
+        with super()._cursor(pipeline=pipeline) as cur:
+            yield cur
+        if pipeline:
+            self.cache.clear()
+
+
+@patch(WRONG)
+class WritesBehind(PostgresSaver):
+    waiting = cached_property(lambda self: [])
+
+    def put_writes(self, config, writes, task_id, task_path=""):
+        self.waiting.append((config, writes, task_id, task_path))
+
+    def _cursor(self, **options):
+        batch, self.waiting = self.waiting, []
+        for arguments in batch:
+            super().put_writes(*arguments)
+        return super()._cursor(**options)
+
+
+@patch(WRONG)
+class PutsInTheBackground(PostgresSaver):
+    writer = cached_property(lambda self: ThreadPoolExecutor(1))
+
+    def put(self, config, checkpoint, *args):
+        self.writer.submit(super().put, config, checkpoint, *args)
+        return {"configurable": config["configurable"] | {"checkpoint_id": checkpoint["id"]}}
+
+
+@patch(WRONG)
+class SkipsEmptyValues(PostgresSaver):
+    def _dump_blobs(self, thread, ns, values, versions):
+        filled = {name: value for name, value in values.items() if value not in ([], {})}
+        return super()._dump_blobs(thread, ns, filled, versions)
+
+
+@patch(WRONG)
+class DeletesOnlyTheRoot(PostgresSaver):
+    def delete_thread(self, thread_id):
+        with self._cursor(pipeline=True) as cur:
+            for table in TABLES:
+                where = "thread_id = %s AND checkpoint_ns = ''"
+                cur.execute(f"DELETE FROM {table} WHERE {where}", [thread_id])
+
+
+@patch(WRONG)
+class ChecksThenInserts(PostgresSaver):
+    UPSERT_CHECKPOINT_BLOBS_SQL = """
+        INSERT INTO checkpoint_blobs (thread_id, checkpoint_ns, channel, version, type, blob)
+        SELECT * FROM (VALUES (%s, %s, %s, %s, %s, %s::bytea)) new (t, n, c, v, type, blob)
+        WHERE NOT EXISTS (SELECT FROM checkpoint_blobs
+            WHERE (thread_id, checkpoint_ns, channel, version) = (t, n, c, v))
+    """
+
+
+@patch(WRONG)
+class KeepsFifty(PostgresSaver):
+    def put(self, config, *args):
+        saved = super().put(config, *args)
+        with self._cursor() as cur:
+            cur.execute(
+                "DELETE FROM checkpoints WHERE ctid IN (SELECT ctid FROM checkpoints"
+                " WHERE thread_id = %s ORDER BY checkpoint_id DESC OFFSET 50)",
+                [thread_of(config)],
+            )
+        return saved
+
+
+@patch(WRONG)
+class OneWritePerChannel(PostgresSaver):
+    def put_writes(self, config, writes, task_id, task_path=""):
+        super().put_writes(config, list(dict(writes).items()), task_id, task_path)
+
+
+@patch(WRONG)
+class CutsLongNamespaces(PostgresSaver):
+    def put(self, config, *args):
+        ns = config["configurable"]["checkpoint_ns"][:100]
+        return super().put(
+            config | {"configurable": config["configurable"] | {"checkpoint_ns": ns}}, *args
+        )
+
+
+@patch(WRONG)
+class SharesWhatItLoads(PostgresSaver):
+    """Callers may change the values that they are given."""
+
+    loaded = cached_property(lambda self: {})
+
+    def _load_blobs(self, blobs):
+        key = repr(blobs)
+        self.loaded[key] = self.loaded.get(key) or super()._load_blobs(blobs)
+        return self.loaded[key]
+
+
+@patch(HARMLESS)
+class ConnectsForEachCall(PostgresSaver):
+    @contextmanager
+    def _cursor(self, *, pipeline=False):
+        with connect(self.dsn) as own, PostgresSaver(own)._cursor(pipeline=pipeline) as cur:
+            yield cur
+
+
+@patch(HARMLESS)
+class RetriesSerializable(PostgresSaver):
+    def __init__(self, connection):
+        connection.execute("SET default_transaction_isolation = serializable")
+        super().__init__(connection)
+        self.supports_pipeline = False  # psycopg cannot leave a pipeline whose commit fails.
+
+    def _retried(self, method, *args):
+        while True:
+            with suppress(psycopg.errors.SerializationFailure):
+                return method(*args)
+
+    def put(self, *args):
+        return self._retried(super().put, *args)
+
+    def put_writes(self, config, writes, task_id, task_path=""):
+        self._retried(super().put_writes, config, writes, task_id, task_path)
+
+    def delete_thread(self, thread_id):
+        self._retried(super().delete_thread, thread_id)
+
+    def prune(self, thread_ids, **options):
+        self._retried(lambda: PostgresSaver.prune(self, thread_ids, **options))
 
 
 @patch(HARMLESS)

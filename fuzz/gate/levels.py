@@ -78,7 +78,7 @@ def store(traits: Traits, seed: int) -> Source:
     lengths = list(_LONG_THREADS[: 1 if traits.shallow else None])
     for number, steps in enumerate(endless(serial_steps(traits), seed)):
         yield steps
-        if lengths and number >= min(lengths[0] // 5, 80):
+        if lengths and number >= min(lengths[0] // 16, 60):
             yield examples(long_threads(traits, lengths.pop(0)), seed, 1)[0]
 
 

@@ -36,7 +36,7 @@ _SHARES: dict[Level, float] = {
     "ownership": 2,
 }
 # Below these, the likeliest scenarios of a level have not all been tried.
-_RUNS_MIN: dict[Level, int] = {"store": 4, "concurrency": 40, "crashes": 12}
+_RUNS_MIN: dict[Level, int] = {"store": 5, "concurrency": 40, "crashes": 12}
 # Of the time for graphs, the rest is for telling the saver's faults from LangGraph's.
 _GRAPH_SEARCH_SHARE = 0.6
 _FENCE_RUNS = 60

@@ -30,6 +30,8 @@ from thawline.models.store.scenario import Ask, Release, Step
 _ROOT = Put(10)
 _CHILD = Put(20, 10, (("messages", "list#1"),))
 _GATES_MAX = 8
+# As long as the namespace of a subgraph a few levels down really is.
+_DEEP = "|".join(f"research_team_{depth}:{TASKS[depth][0]}" for depth in range(5))
 
 # The stock `delete_thread` has four gates: one before each table, and one before its commit.
 KNOWN: dict[Signature, tuple[Step, ...]] = {
@@ -65,6 +67,29 @@ def tours() -> Iterator[tuple[Ask, ...]]:
     """Each clause for one caller at least once, so that a slow machine or a seed misses none."""
     for calls in (_writes(), _lineage(), _lanes(), _values()):
         yield tuple(Ask(op, "AB"[index % 2]) for index, op in enumerate(calls))
+    yield tuple(_memories())
+
+
+def _memories() -> Iterator[Ask]:
+    """A saver may remember what it has read or sent, and another process then changes that."""
+    stored = Put(20, 10, (("messages", "list#1"), ("summary", "text#2")))
+    reads: list[Op] = [Get(), Get(20), List()]
+    changes: list[tuple[Op, str]] = [
+        (Put(10), "A"),
+        (stored, "A"),
+        (PutWrites(20, 0, (("__interrupt__", "interrupt#3"),)), "B"),
+        (PutWrites(20, 0, (("__interrupt__", "interrupt#4"),)), "B"),
+        (PutWrites(20, 1, stored.values), "A"),
+        (DeleteThread(), "B"),
+        (stored, "A"),
+        (PutWrites(20, 1, stored.values), "A"),
+        (Put(30, None, stored.values, THREADS[1]), "A"),
+        (DeleteThread(), "A"),
+        (stored, "A"),
+    ]
+    for change, worker in changes:
+        yield Ask(change, worker)
+        yield from map(Ask, reads)
 
 
 def _writes() -> Iterator[Op]:
@@ -117,6 +142,8 @@ def _lanes() -> Iterator[Op]:
     yield from (List(None), DeleteThread(THREADS[1]), List(None), DeleteThread(), Get(), Get())
     yield Put(20, None, (("messages", "list#2"),), "t", NAMESPACES[1])
     yield DeleteThread(THREADS[3])
+    yield Put(90, None, (("messages", "list#9"),), ns=_DEEP)
+    yield PutWrites(90, 0, (("summary", "text#9"),), ns=_DEEP)
 
 
 def _values() -> Iterator[Op]:

@@ -54,6 +54,8 @@ def test_the_stock_saver_passes_with_its_known_findings(gate):
     ("patch", "level", "runs", "cause"),
     [
         ("DeleteForgetsBlobs", "store", 4, "stays in the database"),
+        ("CachesById", "store", 5, "write is missing"),
+        ("CutsLongNamespaces", "store", 4, "BrokenPromise"),
         ("LockLeftByList", "store", 4, "waits for ever"),
         ("ReadInTwoStatements", "concurrency", 30, "when get_tuple is held"),
         ("DeleteWithoutTransaction", "crashes", 12, "when delete_thread is killed"),
