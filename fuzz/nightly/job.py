@@ -4,6 +4,7 @@ Both ends of its pipes are thawline, so they speak pickle. Closing its input sto
 happens when its parent is killed.
 """
 
+import gc
 import math
 import os
 import pickle
@@ -104,6 +105,7 @@ def _stop_when_input_closes() -> None:
 
 
 def serve() -> None:
+    gc.freeze()  # As the command does.
     send = _Sender(os.fdopen(os.dup(1), "wb"))
     os.dup2(2, 1)
     with suppress(EOFError, pickle.UnpicklingError, Stopped):
