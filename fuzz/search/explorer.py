@@ -19,7 +19,7 @@ from thawline.models.moves import Delete, Disturb, Fault, Gate, Move, Schedule, 
 from thawline.models.values import canonical
 from thawline.strategies.moves import Menu, Options
 
-_NODES_MAX = 60_000
+_NODES_MAX = 10_000  # About 20 MB.
 _RESTS_ON_VALUES = frozenset(
     {"lost-effect", "unapproved-effect", "misrouted-answer", "state-mismatch", "unexpected-error"}
 )
