@@ -19,6 +19,8 @@ from thawline.fuzz.search.replay import replay_case
 _RUNS_PER_SAVE = 50
 # The apps take turns, so that a long cell that is cut short has covered them all.
 _SCHEDULES_PER_TURN = 400
+# A crash costs a new process, so only some turns of a long cell have crashes among their faults.
+_TURNS_PER_CRASH_TURN = 4
 # Other answers and workers make new runs for ever, even where the gates have few orders.
 _BARREN_RUNS_MAX = 100
 
@@ -111,6 +113,8 @@ class Searcher:
     def _fuzz(self, lab: Lab, cell: Cell, app: str) -> Case | None:
         plan, progress = cell.plan(app), self._load(cell, app)
         progress.searches += 1
+        if progress.searches % _TURNS_PER_CRASH_TURN != 1 and len(plan.faults) > 1:
+            plan = replace(plan, faults=tuple(fault for fault in plan.faults if fault != "crash"))
         goal = min(cell.schedules_per_app, len(progress.fingerprints) + _SCHEDULES_PER_TURN)
         budget = Budget(progress.searches, seconds=None, swept=dict.fromkeys(progress.swept, ()))
         cases: list[Case] = []

@@ -7,6 +7,7 @@ from typing import Any
 from uuid import uuid4
 
 from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.checkpoint.postgres.base import BasePostgresSaver
 
 from thawline.guards._call import CALL_KEY, Call, thread_of
@@ -82,6 +83,13 @@ class Fence(SaverGuard):
         joined.supports_pipeline = False  # An open pipeline stops the idle timeout from running.
         result: Saver = joined
         return result
+
+    async def _get_tuple(self, saver: Saver, config: RunnableConfig) -> CheckpointTuple | None:
+        saved = await super()._get_tuple(saver, config)
+        # Or a call that was taken over would give its answer to its successor's next question.
+        if call := self._call_for(config):
+            await self._leases.confirm(call.thread_id, call.token)
+        return saved
 
     async def _put(self, saver: Saver, put: Put) -> RunnableConfig:
         async with self._fenced(put.config) as session:

@@ -32,6 +32,8 @@ _CHECK_AND_RENEW = """
     RETURNING set_config('idle_in_transaction_session_timeout', %(milliseconds)s, true)
 """
 
+_HOLDS = "SELECT true FROM thawline_leases WHERE thread_id = %(thread_id)s AND token = %(token)s"
+
 _RELEASE = "DELETE FROM thawline_leases WHERE thread_id = %(thread_id)s AND token = %(token)s"
 
 # Postgres holds the timeout in milliseconds, in 32 bits.
@@ -62,6 +64,11 @@ class Leases:
                 with suppress(psycopg.Error):  # The lease then runs out by itself.
                     await self._database.query(_RELEASE, thread_id=thread_id, token=token)
 
+    async def confirm(self, thread_id: str, token: str) -> None:
+        """A token never comes back, so whatever was read before this was read under the lease."""
+        if not await self._database.query(_HOLDS, thread_id=thread_id, token=token):
+            raise _taken_over(thread_id)
+
     @asynccontextmanager
     async def transaction(self, thread_id: str, token: str) -> AsyncIterator[Session]:
         """A transaction that commits only if `token` has held the lease throughout."""
@@ -69,7 +76,7 @@ class Leases:
             try:
                 async with session.transaction():
                     if not await self._check(session, thread_id, token):
-                        raise OutcomeUnknown(f"another call has taken over thread {thread_id!r}")
+                        raise _taken_over(thread_id)
                     yield session
             except psycopg.Error as error:
                 if session.connection.closed:
@@ -87,3 +94,7 @@ class Leases:
             milliseconds=str(max(1, round(self._seconds * 1000))),
         )
         return bool(renewed)
+
+
+def _taken_over(thread_id: str) -> OutcomeUnknown:
+    return OutcomeUnknown(f"another call has taken over thread {thread_id!r}")

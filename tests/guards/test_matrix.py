@@ -7,7 +7,7 @@ import pytest
 from support.runs import ASK, CORPUS
 from thawline.fuzz.cases.store import read_case
 from thawline.fuzz.postgres.server import find_pgbouncer
-from thawline.models.moves import Disturb, Reply, Resume
+from thawline.models.moves import Disturb, Expire, Reply, Resend, Resume
 
 CASES = sorted((CORPUS / "guards").glob("*.json"))
 
@@ -32,4 +32,12 @@ def test_once_knows_of_an_answer_that_a_cancelled_call_still_delivered(bench):
     name = Resume(2, "A", (Reply("form", "name", "Ada"),))
     cancel = Disturb("cancel", "put_writes of form (step 1)")
     _, findings = bench.play("form", ASK, name, cancel, guard="once", use_async=True)
+    assert findings == []
+
+
+@pytest.mark.parametrize("guard", ["fence", "once"])
+def test_a_call_that_was_taken_over_runs_no_node_on_a_later_checkpoint(bench, guard):
+    name = Resume(2, "A", (Reply("form", "name", "Ada"),))
+    moves = (ASK, name, Disturb("freeze", "get_tuple #2"), Expire(), Resend(3, "B", 2))
+    _, findings = bench.play("form", *moves, guard=guard)
     assert findings == []

@@ -83,7 +83,8 @@ def test_frozen_and_blocked_spans_lie_in_their_workers_lanes(show, bench):
 
 
 def test_eight_callers_each_have_a_track_and_fit_the_window(show, lab_command):
-    code, _ = lab_command(f"replay {CORPUS}/approval-eight-resumes.json --html page.html")
+    shutil.copy(CORPUS / "approval-eight-resumes.json", "case.json")
+    code, _ = lab_command("replay case.json --html page.html")
     page = show()
     assert (code, page.locator("tbody tr >> nth=0").locator(".track").count()) == (1, 8)
     assert page.evaluate(FITS)
