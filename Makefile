@@ -4,13 +4,20 @@ VENV ?= .venv
 JOBS ?= auto
 INSTALL = $(VENV)/bin/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: demo test lint
+PYTEST = $(VENV)/bin/python -m pytest --numprocesses $(JOBS) --maxprocesses 4
+SLOW = tests/own_apps/test_tutorial.py tests/own_apps/test_agents.py \
+	tests/own_apps/test_reported_faults.py tests/guards/test_matrix.py
+
+.PHONY: demo test test-slow lint
 
 demo: $(VENV)/.installed
 	$(VENV)/bin/thawline demo
 
 test: $(VENV)/.installed-dev
-	$(VENV)/bin/python -m pytest --numprocesses $(JOBS) --maxprocesses 4
+	$(PYTEST) $(addprefix --ignore=,$(SLOW))
+
+test-slow: $(VENV)/.installed-dev
+	$(PYTEST) $(SLOW)
 
 lint: $(VENV)/.installed-dev
 	$(VENV)/bin/ruff check .
