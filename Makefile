@@ -6,7 +6,9 @@ INSTALL = $(VENV)/bin/python -m pip install --quiet --constraint constraints.txt
 
 PYTEST = $(VENV)/bin/python -m pytest --numprocesses $(JOBS) --maxprocesses 4
 SLOW = tests/own_apps/test_tutorial.py tests/own_apps/test_agents.py \
-	tests/own_apps/test_reported_faults.py tests/guards/test_matrix.py
+	tests/own_apps/test_reported_faults.py tests/guards/test_matrix.py \
+	tests/own_apps/test_no_false_alarms.py tests/own_apps/test_pytest_plugin.py \
+	tests/nightly/test_recovery.py tests/nightly/test_processes.py tests/gate/test_gate.py
 
 .PHONY: demo test test-slow lint
 
