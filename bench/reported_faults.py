@@ -12,8 +12,10 @@ import re
 import statistics
 import sys
 import time
+from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
+from typing import NamedTuple
 
 from thawline.fuzz.cli.options import parse_faults
 from thawline.fuzz.driver.engine import Played
@@ -64,15 +66,27 @@ def search(lab: Lab, plan: Plan, budget: Budget, anomaly: str | None) -> tuple[i
     return hits[0] if hits else None
 
 
+class Row(NamedTuple):
+    name: str
+    plan: Plan
+    durability: Durability
+    anomaly: str
+    is_fixed: bool
+
+
+def rows(folder: Path) -> Iterator[Row]:
+    for row in (folder / "README.md").read_text().splitlines():
+        if row.startswith("| `"):
+            name, _, faults, _, _, anomaly, state = (cell.strip() for cell in row.split("|")[1:-1])
+            name, anomaly = name.strip("`"), anomaly.strip("`")
+            is_fixed = state == "fixed" and not version("langgraph").startswith("1.2.")
+            yield Row(name, *plan_for(folder / f"{name}.py", faults), anomaly, is_fixed)
+
+
 def measure(lab: Lab, folder: Path, seeds: int) -> bool:
     holds = True
-    for row in (folder / "README.md").read_text().splitlines():
-        if not row.startswith("| `"):
-            continue
-        name, _, faults, _, _, anomaly, state = (cell.strip() for cell in row.split("|")[1:-1])
-        plan, durability = plan_for(folder / f"{name.strip('`')}.py", faults)
-        is_fixed = state == "fixed" and not version("langgraph").startswith("1.2.")
-        seconds, wanted = (SECONDS_WHEN_FIXED, None) if is_fixed else (SECONDS, anomaly.strip("`"))
+    for name, plan, durability, anomaly, is_fixed in rows(folder):
+        seconds, wanted = (SECONDS_WHEN_FIXED, None) if is_fixed else (SECONDS, anomaly)
         budgets = [Budget(seed, seconds, durabilities=(durability,)) for seed in range(seeds)]
         hits = [hit for budget in budgets if (hit := search(lab, plan, budget, wanted))]
         holds &= len(hits) == (0 if is_fixed else seeds)

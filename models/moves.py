@@ -1,7 +1,7 @@
 """What the driver can do, and which faults each move assumes of the world."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, NamedTuple, TypeAlias, get_args
 
 from thawline.models.reference import Question
 from thawline.models.values import Json, matches, shape
@@ -30,8 +30,7 @@ Disturbance: TypeAlias = Literal[
 ]
 
 
-@dataclass(frozen=True)
-class Gate:
+class Gate(NamedTuple):
     label: str
     kind: GateKind
     contested: bool
@@ -232,6 +231,14 @@ def can_disturb(disturbance: Disturbance, kind: GateKind) -> bool:
             return kind == "write"
         case _:
             return True
+
+
+def calls_in(moves: tuple[Move, ...]) -> int:
+    return sum(isinstance(move, Start) for move in moves)
+
+
+def running_call(moves: tuple[Move, ...]) -> int:
+    return next(move.call for move in reversed(moves) if isinstance(move, Start | Thaw))
 
 
 def needs(move: Move, view: View) -> frozenset[Fault] | None:

@@ -13,8 +13,8 @@ ANY = "<any>"
 
 def matches(pattern: Json, value: Json) -> bool:
     """Whether `value` equals `pattern` wherever the pattern is not `ANY`."""
-    if pattern == ANY:
-        return True
+    if isinstance(pattern, str):
+        return pattern == ANY or bool(pattern == value)
     if isinstance(pattern, dict):
         return (
             isinstance(value, dict)

@@ -8,6 +8,7 @@ from typing import Any
 
 from thawline.fuzz.driver.ending import Answers, Ending
 from thawline.fuzz.driver.pool import Pool
+from thawline.fuzz.driver.prefixes import Copy, Prefix, Prefixes
 from thawline.fuzz.driver.run import Run, Unreadable
 from thawline.fuzz.driver.stage import HANG_SECONDS, Stage
 from thawline.fuzz.driver.workers import WorkerLost
@@ -37,10 +38,10 @@ class Played:
     needed: frozenset[Fault]
     trace: tuple[tuple[int, str], ...]
     """Each gate that was passed, and each fault, with its call."""
-    gates: int
     secrets: Secrets
     fingerprint: bytes
     """Equal for runs that passed the same gates in the same order, under the same faults."""
+    began_from_copy: bool
 
 
 @dataclass
@@ -58,6 +59,7 @@ class Engine:
         """How often a run had to be repeated because a worker went uninvited."""
         self.pool = pool
         self.database = database
+        self.prefixes = Prefixes(enabled=self.ready.allows_copies)
         self._name = name
         self._hangs_after: set[str] = set()
 
@@ -71,7 +73,10 @@ class Engine:
         answers: Answers,
         faults: Collection[Fault],
         askings_max: int | None,
+        may_copy: bool = False,
     ) -> Played:
+        """With `may_copy`, a stored copy may stand in for the schedule's first calls."""
+
         async def script(run: Run, tail: _Tail) -> None:
             for move in schedule.moves:
                 await run.play(move)
@@ -87,7 +92,8 @@ class Engine:
             if self.ready.traits.has_invariants and run.callers.last_read.finished:
                 await _check_invariants(run)
 
-        return await self._perform(script, schedule.setup, inputs, faults, randomness=0)
+        shortcut = self.prefixes.choose(schedule, faults) if may_copy else None
+        return await self._perform(script, schedule.setup, inputs, faults, shortcut=shortcut)
 
     async def play_exactly(
         self, schedule: Schedule, inputs: tuple[Json, ...], randomness: int
@@ -111,18 +117,17 @@ class Engine:
         setup: Setup,
         inputs: tuple[Json, ...],
         faults: Collection[Fault],
-        randomness: int,
+        randomness: int = 0,
+        shortcut: Copy | Prefix | None = None,
     ) -> Played:
         # A worker that goes once is bad luck, and never a finding. Twice is the target's doing.
         was_uninvited = False
         for is_repeat in (False, True):
-            thread_id = self.new_thread_id()
-            stage = Stage(self.pool, self.database, setup, thread_id, randomness)
+            stage = Stage(self.pool, self.database, setup, self.new_thread_id(), randomness)
             run, tail = Run(stage, inputs, faults), _Tail()
             stored: tuple[Checkpoint, ...] | None = None
-            self.database.renew_pooled_sessions()
-            self.database.reset()
-            self.pool.zygote.trim_output()
+            shortcut = None if is_repeat else shortcut
+            self._prepare(run, shortcut)
             # Once a hang is certain, meeting it again must not cost the whole wait.
             is_hasty = bool(self._hangs_after) and not is_repeat
             stage.narrates = is_repeat or is_hasty
@@ -132,28 +137,22 @@ class Engine:
                     await stage.begin_on(WORKERS)
                 await script(run, tail)
                 if not stage.in_flight:
-                    stored = await self._stored(run, thread_id)
+                    stored = await self._stored(run)
             except Unreadable:
                 pass
             except WorkerLost as lost:
-                where, hangs = self.pool.zygote.last_narrated(), str(lost) == "hangs"
-                if not (is_repeat or (hangs and where in self._hangs_after)):
-                    was_uninvited = not (is_hasty and hangs)
+                if not self._blames_target(lost, stage, is_repeat):
+                    was_uninvited = not (is_hasty and lost.hangs)
                     await self.pool.renew()
                     continue
                 was_uninvited = False
-                if hangs and where:
-                    self._hangs_after.add(where)
-                details = [f"after `{where}`"] if where else []
-                details += [f"no answer in {HANG_SECONDS:g} s"] if hangs else []
-                detail = "; ".join(details)
-                stage.recorder.record(Stuck(f"a worker {lost}", detail))
             finally:
                 if stage.in_flight:
                     await self.pool.kill_all()
             break
         self.lost_workers += was_uninvited
-        self.database.check()  # What calls saw of a dying server is no evidence.
+        if stored is None or not self.ready.stock_tables:  # Else it has only just answered.
+            self.database.check()  # What calls saw of a dying server is no evidence.
         given = len(run.applied) if tail.given is None else tail.given
         return Played(
             History(tuple(stage.recorder.events), stored, self.ready.keeps_lineage),
@@ -163,15 +162,46 @@ class Engine:
             needed=frozenset(run.needed),
             secrets=self.ready.traits.secrets,
             trace=tuple(stage.trace),
-            gates=len(stage.trace),
             fingerprint=hashlib.blake2b(
                 repr((setup, stage.trace)).encode(), digest_size=8
             ).digest(),
+            began_from_copy=isinstance(shortcut, Copy),
         )
 
-    async def _stored(self, run: Run, thread_id: str) -> tuple[Checkpoint, ...]:
+    def _prepare(self, run: Run, shortcut: Copy | Prefix | None) -> None:
+        stage, rows = run.stage, None
+        if isinstance(shortcut, Copy):
+            stage.start_from(shortcut)
+            rows = shortcut.under(stage.thread_id).rows
+        elif shortcut:
+            prefix = shortcut
+
+            async def copy_prefix() -> None:
+                if tuple(run.applied) == prefix.moves and (copy := await stage.copy()):
+                    self.prefixes.offer(prefix, copy)
+
+            stage.start_copying()
+            run.at_rest = copy_prefix
+        self.database.renew_pooled_sessions()
+        self.database.reset(rows)
+        self.pool.zygote.trim_output()
+
+    def _blames_target(self, lost: WorkerLost, stage: Stage, is_repeat: bool) -> bool:
+        """If so, the history says where the worker went."""
+        where = self.pool.zygote.last_narrated()
+        if not (is_repeat or (lost.hangs and where in self._hangs_after)):
+            return False
+        if lost.hangs and where:
+            self._hangs_after.add(where)
+        details = [f"after `{where}`"] if where else []
+        # The whole wait is what showed this hang, even if a later run waits less for it.
+        details += [f"no answer in {HANG_SECONDS:g} s"] if lost.hangs else []
+        stage.recorder.record(Stuck(f"a worker {lost}", "; ".join(details)))
+        return True
+
+    async def _stored(self, run: Run) -> tuple[Checkpoint, ...]:
         if self.ready.stock_tables:
-            return self.database.stored(thread_id)
+            return self.database.stored(run.stage.thread_id)
         return (await run.read(Order("read", with_stored=True))).stored
 
 

@@ -53,6 +53,10 @@ class Pool:
                 self._prepare_spare()
         return self._workers[name]
 
+    @property
+    def is_loading(self) -> bool:
+        return self._spares_coming > self._spares.statistics().current_buffer_used
+
     def _prepare_spare(self) -> None:
         """Have a worker load in the background, for the next one that is needed."""
         if not self._spares_coming:

@@ -1,15 +1,17 @@
 """The workers, the clock and the calls in flight during one run."""
 
-from collections import Counter
-from collections.abc import Iterable
+from collections import Counter, deque
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from thawline.fuzz.driver.pool import Pool
+from thawline.fuzz.driver.prefixes import Copy
 from thawline.fuzz.driver.recorder import Recorder
 from thawline.fuzz.postgres.database import Database
 from thawline.fuzz.worker.protocol import (
     EPOCH,
     Begin,
+    Dice,
     Drive,
     Order,
     Poll,
@@ -53,7 +55,7 @@ class Stage:
         self._pool = pool
         self._database = database
         self._setup = setup
-        self._thread_id = thread_id
+        self.thread_id = thread_id
         self._randomness = randomness
         self._now = EPOCH + randomness * _OTHER_DAY_SECONDS
         if randomness:
@@ -61,6 +63,29 @@ class Stage:
         self._begun: set[str] = set()
         self._lives: Counter[str] = Counter()
         self._blocked: dict[str, frozenset[str]] = {}
+        self._answers: list[Progress] | None = None
+        self._copied_answers: deque[Progress] = deque()
+        self._dice: Mapping[str, Dice] = {}
+
+    def start_from(self, copy: Copy) -> None:
+        """The run's first calls go to no worker: the copy answers for them."""
+        self._copied_answers, self._dice = deque(copy.answers), copy.dice
+
+    def start_copying(self) -> None:
+        self._answers = []
+
+    async def copy(self) -> Copy | None:
+        """Of the run so far, with no call in flight. None if it has left more than a copy holds."""
+        assert self._answers is not None
+        answers, self._answers = tuple(self._answers), None
+        dice = {}
+        for name in sorted(self._begun):
+            progress = await self._ask(name, Poll(self._world(name), wants_dice=True))
+            if progress.dice is None:
+                return None
+            dice[name] = progress.dice
+        rows = self._database.copy_rows()
+        return None if rows is None else Copy(answers, dice, rows, self.thread_id)
 
     async def drive(self, call: int, disturb: Disturb | None = None) -> Progress:
         flight = self.in_flight[call]
@@ -87,17 +112,19 @@ class Stage:
             await self._ask(name, Poll(self._world(name), begin=self._begin(name)))
 
     def _begin(self, name: str) -> Begin | None:
-        if name in self._begun:
+        if name in self._begun or self._copied_answers:
             return None
         self._begun.add(name)
         return Begin(
             name,
-            self._thread_id,
+            self.thread_id,
             f"{self._randomness} {name} {self._lives[name]}",
             self._setup,
             tick_seconds=_TICK_SECONDS + self._randomness * _OTHER_TICK_SECONDS,
             replaces_crashed=self._lives[name] > 0,
             narrates=self.narrates,
+            dice=None if self._lives[name] else self._dice.get(name),
+            surveys=self._answers is not None,
         )
 
     async def poll(self, passed_seconds: float = 0) -> None:
@@ -140,9 +167,7 @@ class Stage:
         )
 
     async def _ask(self, name: str, command: Drive | Poll) -> Progress:
-        worker = await self._pool.get(name)
-        progress = await worker.ask(command, self.hang_seconds)
-        assert isinstance(progress, Progress)
+        progress = await self._answer(name, command)
         self._now, self._blocked[name] = progress.now, progress.blocked
         for report in progress.reports:
             self.recorder.record(report)
@@ -152,4 +177,14 @@ class Stage:
                     flight.standing = progress.calls[number]
                 else:
                     del self.in_flight[number]
+        return progress
+
+    async def _answer(self, name: str, command: Drive | Poll) -> Progress:
+        if self._copied_answers:
+            return self._copied_answers.popleft()
+        worker = await self._pool.get(name)
+        progress = await worker.ask(command, self.hang_seconds, not self._pool.is_loading)
+        assert isinstance(progress, Progress)
+        if self._answers is not None:
+            self._answers.append(progress)
         return progress

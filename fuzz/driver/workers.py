@@ -1,7 +1,9 @@
 """Worker processes as the driver sees them."""
 
+import fcntl
 import os
 import pickle
+import select
 import signal
 import socket
 import subprocess
@@ -26,10 +28,16 @@ from thawline.fuzz.worker.protocol import (
 )
 
 _OUTPUT_BYTES_MAX = 1 << 20
+_READ_BYTES = 1 << 16
+_BLOCKING_MILLISECONDS_MAX = 20
 
 
 class WorkerLost(Exception):
     """A worker exited, or did not answer in time. Its message says which."""
+
+    @property
+    def hangs(self) -> bool:
+        return str(self) == "hangs"
 
 
 async def _receive_exactly(stream: trio.SocketStream, size: int) -> bytes:
@@ -42,21 +50,25 @@ async def _receive_exactly(stream: trio.SocketStream, size: int) -> bytes:
 
 
 class Worker:
-    def __init__(self, pid: int, stream: trio.SocketStream, tag: str) -> None:
+    def __init__(self, pid: int, channel: socket.socket, tag: str) -> None:
         self.tag = tag
         self._pid = pid
-        self._stream = stream
+        self._channel = channel
+        channel.setblocking(False)
+        self._incoming = select.poll()
+        self._incoming.register(channel, select.POLLIN)
 
-    async def ask(self, command: Command, seconds_max: float) -> Ready | Progress:
-        message = pickle.dumps(command)
+    async def ask(
+        self, command: Command, seconds_max: float, may_block: bool = False
+    ) -> Ready | Progress:
+        """`may_block` if no other task has work: a trip through trio costs half of a short move."""
         try:
-            with trio.fail_after(seconds_max):
-                await self._stream.send_all(len(message).to_bytes(HEADER_BYTES) + message)
-                size = int.from_bytes(await _receive_exactly(self._stream, HEADER_BYTES))
-                answer = pickle.loads(await _receive_exactly(self._stream, size))
+            deadline = trio.current_time() + seconds_max
+            await self._send(pickle.dumps(command), deadline)
+            answer = pickle.loads(await self._receive(deadline, may_block))
         except trio.TooSlowError:
             raise WorkerLost("hangs") from None
-        except trio.BrokenResourceError:
+        except ConnectionError:
             raise WorkerLost("exits") from None
         if isinstance(answer, Unusable):
             raise UsageError(answer.message)
@@ -65,14 +77,36 @@ class Worker:
         assert isinstance(answer, Ready | Progress)
         return answer
 
+    async def _send(self, message: bytes, deadline: float) -> None:
+        left = memoryview(len(message).to_bytes(HEADER_BYTES) + message)
+        while left:
+            try:
+                left = left[self._channel.send(left) :]
+            except BlockingIOError:
+                with trio.fail_at(deadline):
+                    await trio.lowlevel.wait_writable(self._channel)
+
+    async def _receive(self, deadline: float, may_block: bool) -> bytearray:
+        received = bytearray()
+        while len(received) < HEADER_BYTES + int.from_bytes(received[:HEADER_BYTES]):
+            if not (may_block and self._incoming.poll(_BLOCKING_MILLISECONDS_MAX)):
+                with trio.fail_at(deadline):
+                    await trio.lowlevel.wait_readable(self._channel)
+            if not (part := self._channel.recv(_READ_BYTES)):
+                raise ConnectionResetError
+            received += part
+        return received[HEADER_BYTES:]
+
     async def kill(self) -> None:
         with suppress(ProcessLookupError):
             os.kill(self._pid, signal.SIGKILL)
         # Its end closes when it is really dead, unless a child of its own keeps that open.
-        with trio.move_on_after(1, shield=True), suppress(trio.BrokenResourceError):
-            while await self._stream.receive_some():
-                pass
-        self._stream.socket.close()
+        with trio.move_on_after(1, shield=True), suppress(ConnectionError):
+            while True:
+                await trio.lowlevel.wait_readable(self._channel)
+                if not self._channel.recv(_READ_BYTES):
+                    break
+        self._channel.close()
 
 
 class Zygote:
@@ -100,7 +134,7 @@ class Zygote:
                     pid = int.from_bytes(await _receive_exactly(self._control, HEADER_BYTES))
         except (trio.BrokenResourceError, OSError):
             raise ZygoteLost(f"cannot start a worker: {self.take_output()}") from None
-        return Worker(pid, trio.SocketStream(trio.socket.from_stdlib_socket(ours)), tag)
+        return Worker(pid, ours, tag)
 
     def last_narrated(self) -> str | None:
         size = os.fstat(self._output.fileno()).st_size
@@ -131,6 +165,8 @@ async def open_zygote() -> AsyncIterator[Zygote]:
         tempfile.TemporaryFile("a+b") as output,
         tempfile.TemporaryDirectory(prefix="thawline-", ignore_cleanup_errors=True) as scratch,
     ):
+        # Or what a worker prints after the file was emptied would follow a gap of zeros.
+        fcntl.fcntl(output, fcntl.F_SETFL, os.O_APPEND)
         with theirs:
             process = await trio.lowlevel.open_process(
                 [sys.executable, "-P", "-m", "thawline.fuzz.worker.zygote", str(theirs.fileno())],

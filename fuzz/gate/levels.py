@@ -7,11 +7,12 @@ from itertools import count, permutations, product
 from typing import TypeAlias, TypeVar, get_args
 
 import hypothesis
-from hypothesis import HealthCheck, Phase, Verbosity
+from hypothesis import Phase
 from hypothesis import strategies as st
 
 from thawline.fuzz.gate import staged
 from thawline.fuzz.gate.run import Record, Run
+from thawline.fuzz.search import seeding
 from thawline.models.moves import Gate
 from thawline.models.store import ops
 from thawline.models.store.scenario import PREVIOUS, Ask, Kill, Release, Step, Traits
@@ -48,22 +49,14 @@ _LONG_THREADS = (27, 130, 1030)
 def examples(strategy: st.SearchStrategy[T], seed: object, number: int) -> list[T]:
     drawn: list[T] = []
 
-    # Spelt out in full: under CI, Hypothesis's default profile would ignore the seed.
     @hypothesis.seed(repr(seed))
-    @hypothesis.settings(
-        max_examples=number + 1,
-        phases=(Phase.generate,),
-        derandomize=False,
-        database=None,
-        deadline=None,
-        verbosity=Verbosity.quiet,
-        suppress_health_check=list(HealthCheck),
-    )
+    @seeding.settings(max_examples=number + 1, phases=(Phase.generate,))
     @hypothesis.given(strategy)
     def collect(example: T) -> None:
         drawn.append(example)
 
-    collect()
+    with seeding.without_local_constants():
+        collect()
     return drawn[1:] or drawn  # The first is the simplest, whatever the seed.
 
 

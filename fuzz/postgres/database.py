@@ -31,6 +31,13 @@ _SEQUENCES = f"""
         last_value IS NOT NULL
     FROM pg_sequences WHERE schemaname IN ({_OWN_SCHEMAS})
 """
+# What a session holds, or a trigger would do, cannot be copied.
+_HAS_MORE_THAN_ROWS = """
+    SELECT EXISTS (SELECT FROM pg_trigger WHERE NOT tgisinternal) OR EXISTS (
+        SELECT FROM pg_locks JOIN pg_stat_activity USING (pid)
+        WHERE starts_with(application_name, %s) AND pid <> pg_backend_pid()
+    )
+"""
 _STORED = """
     SELECT checkpoint_ns, checkpoint_id, nullif(parent_checkpoint_id, checkpoint_id),
         coalesce((metadata ->> 'step')::int, -1),
@@ -42,6 +49,8 @@ _STORED = """
         )
     FROM checkpoints c WHERE thread_id = %s ORDER BY checkpoint_id
 """
+
+_Table = tuple[int, str, list[int], list[str]]
 
 
 class Database:
@@ -58,6 +67,7 @@ class Database:
             scratch.dsn, autocommit=True, application_name=f"{scratch.name}_driver"
         )
         self._empty = self._truncate = self._refill = ""
+        self._tables: list[_Table] = []
         self._resets = 0
         if scratch.schema is None:
             database = sql.Identifier(self._connection.info.dbname)
@@ -95,8 +105,8 @@ class Database:
 
     def remember(self) -> None:
         """Make the present rows and sequences those that `reset` goes back to."""
-        execute, where = self._connection.execute, {"schema": self._scratch.schema}
-        tables = _parents_first(execute(_TABLES, where).fetchall())
+        execute = self._connection.execute
+        tables = self._tables = self._list_tables()
         refill = []
         for oid, table, _, names in tables:
             columns = sql.SQL(", ").join(map(sql.Identifier, names)).as_string(self._connection)
@@ -105,18 +115,42 @@ class Database:
                 refill.append(
                     f"INSERT INTO {table} ({columns}) OVERRIDING SYSTEM VALUE SELECT * FROM {copy}"
                 )
-        for row in execute(_SEQUENCES, where).fetchall():
-            refill.append(sql.SQL("SELECT setval({}, {}, {})").format(*row).as_string())
         names = [table[1] for table in tables]
         self._empty = "".join(f"DELETE FROM {name};" for name in reversed(names))
         self._truncate = f"TRUNCATE {', '.join(names)};" if names else ""
-        self._refill = ";".join(refill)
+        self._refill = ";".join([*refill, *self._sequences()])
 
-    def reset(self) -> None:
+    def copy_rows(self) -> str | None:
+        """SQL for `reset` that brings back the present state, unless there is more to it."""
+        execute = self._connection.execute
+        ((has_more,),) = execute(_HAS_MORE_THAN_ROWS, [self._scratch.name]).fetchall()
+        if has_more or self._list_tables() != self._tables:
+            return None
+        refill = []
+        for _, table, _, names in self._tables:
+            columns = [sql.Identifier(name).as_string() for name in names]
+            literals = " || ',' || ".join(f"quote_nullable({name}::text)" for name in columns)
+            if rows := execute(f"SELECT {literals} FROM {table} ORDER BY ctid").fetchall():
+                values = ",".join(f"({row})" for (row,) in rows)
+                refill.append(
+                    f"INSERT INTO {table} ({','.join(columns)})"
+                    f" OVERRIDING SYSTEM VALUE VALUES {values}"
+                )
+        return ";".join([*refill, *self._sequences()])
+
+    def _list_tables(self) -> list[_Table]:
+        where = {"schema": self._scratch.schema}
+        return _parents_first(self._connection.execute(_TABLES, where).fetchall())
+
+    def _sequences(self) -> list[str]:
+        rows = self._connection.execute(_SEQUENCES, {"schema": self._scratch.schema}).fetchall()
+        return [sql.SQL("SELECT setval({}, {}, {})").format(*row).as_string() for row in rows]
+
+    def reset(self, refill: str | None = None) -> None:
         self._resets += 1
         # Deleting is quicker, but nothing vacuums what it leaves.
         empty = self._empty if self._resets % _RUNS_PER_TRUNCATE else self._truncate
-        self._connection.execute((empty + self._refill).encode(), prepare=False)
+        self._connection.execute((empty + (refill or self._refill)).encode(), prepare=False)
 
     def renew_pooled_sessions(self) -> None:
         """Leave PgBouncer a stack of idle sessions, without the locks that their clients left.
@@ -136,9 +170,6 @@ class Database:
             Checkpoint(ns, id, parent, step, frozenset(channels))
             for ns, id, parent, step, channels in rows
         )
-
-
-_Table = tuple[int, str, list[int], list[str]]
 
 
 def _parents_first(tables: list[_Table]) -> list[_Table]:

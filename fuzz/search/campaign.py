@@ -33,6 +33,7 @@ from thawline.fuzz.search.plan import Plan
 from thawline.fuzz.search.polish import Polisher, size
 from thawline.fuzz.search.replay import replay_case
 from thawline.fuzz.search.share import Share, Swept, Territory
+from thawline.fuzz.search.steering import Leads
 from thawline.fuzz.search.sweep import Sweep
 from thawline.fuzz.targets.target import GENERATED
 from thawline.models.anomalies import ANOMALIES, Signature
@@ -43,7 +44,8 @@ from thawline.strategies.programs import programs
 
 _EXAMPLES_PER_BATCH = 40
 _RUNS_PER_BATCH = 12
-_BATCH_GROWTH_MAX = 5
+_BATCH_GROWTH = 2  # The sweep finds most at first, and ever less as it goes outward.
+_RUNS_OF_OPENING = 20
 _RUNS_PER_SWEEP = 80
 _IDLE_BATCHES_MAX = 4
 # Hypothesis does the coarse shrinking. Past this much work, polishing is quicker. A step that the
@@ -57,6 +59,14 @@ _PROGRAMS_PER_BATCH = 150
 _GRACE_SECONDS = 2.0
 # Stale cases must leave time for the search.
 _REPLAY_SHARE_MAX = 0.5
+
+
+@dataclass(frozen=True)
+class Tactics:
+    """Only the benchmark turns these off, to show what they are worth."""
+
+    steers: bool = True
+    sweeps: bool = True
 
 
 @dataclass(frozen=True)
@@ -78,6 +88,7 @@ class Budget:
     """Reported already, by another part of this search."""
     bounds: Bounds | None = None
     """Enumerate the schedules within these, rather than draw them."""
+    tactics: Tactics = Tactics()
 
 
 class _BatchOver(KeyboardInterrupt):
@@ -99,6 +110,7 @@ class Campaign:
         self._budget = budget
         self._emit = emit
         self._coverage = Coverage()
+        self._leads = Leads()
         self._unreported: dict[Signature, Verdict] = {}
         """The smallest run seen of each finding that is still to be shrunk."""
         self._muted = set(budget.muted)
@@ -204,35 +216,45 @@ class Campaign:
     def _search(self) -> str:
         if self._budget.bounds:
             return self._enumerate(self._budget.bounds)
-        drawn: st.SearchStrategy[Setup] = setups(
-            self._budget.durabilities,
-            self._modes,
-            programs().map(to_json) if self._is_generated else None,
-        )
         # The sweep needs the graph to stand still, so it cannot serve a drawn program.
-        swept_setups = [] if self._is_generated else self._setups
-        sweep = Sweep(self._explorer, swept_setups, self._seed, self._territory)
+        sweeps = self._budget.tactics.sweeps and not self._is_generated
+        sweep = Sweep(self._explorer, self._setups * sweeps, self._seed, self._territory)
+        self._sweep(sweep, _RUNS_OF_OPENING)
+        if self._has_enough():
+            return ""
         idle_batches = 0
         for batch in itertools.count():
             runs_before = self._search_runs
             self._explorer.forget_if_large()
-            share = _RUNS_PER_BATCH * min(batch + 1, _BATCH_GROWTH_MAX)
+            share = min(_RUNS_PER_BATCH + _BATCH_GROWTH * batch, _RUNS_PER_SWEEP)
             self._allow(_RUNS_PER_PROGRAM_BATCH if self._is_generated else share)
+            starts = self._starts()
             # The same seed again, with the finding muted, goes on from where it failed.
-            while self._run_batch(drawn, hash((self._seed, batch))):
+            while self._run_batch(starts, hash((self._seed, batch))):
                 self._polish_the_rest()
                 if self._has_enough():
                     return ""
             self._polish_the_rest()
-            self._allow(_RUNS_PER_SWEEP)
-            while not (self._has_enough() or self._share_is_spent()) and sweep.step():
-                self._polish_the_rest()
+            self._sweep(sweep, _RUNS_PER_SWEEP)
             if self._has_enough() or self._search_runs >= self._runs_max:
                 return ""
             idle_batches = idle_batches + 1 if self._search_runs == runs_before else 0
             if idle_batches == _IDLE_BATCHES_MAX:
                 return "the search finds no new schedule any more"
         raise AssertionError
+
+    def _starts(self) -> st.SearchStrategy[Schedule]:
+        drawn = programs().map(to_json) if self._is_generated else None
+        serial = setups(self._budget.durabilities, self._modes, drawn).map(Schedule)
+        leads = self._leads.simplest()
+        if leads and self._budget.tactics.steers and not self._is_generated:
+            return serial | st.sampled_from(leads)
+        return serial
+
+    def _sweep(self, sweep: Sweep, runs: int) -> None:
+        self._allow(runs)
+        while not (self._has_enough() or self._share_is_spent()) and sweep.step():
+            self._polish_the_rest()
 
     def _allow(self, runs: int) -> None:
         self._share_ends_at = min(self._search_runs + runs, self._runs_max)
@@ -245,14 +267,14 @@ class Campaign:
         while self._unreported and not self._has_enough():
             self._shrink_and_report(min(self._unreported, key=lambda s: ANOMALIES.index(s.anomaly)))
 
-    def _run_batch(self, drawn: st.SearchStrategy[Setup], seed: int) -> bool:
+    def _run_batch(self, starts: st.SearchStrategy[Schedule], seed: int) -> bool:
         self._shrink_runs = 0
         with contextlib.suppress(_BatchOver):
             if self._is_generated:
                 limits = _PROGRAMS_PER_BATCH, _STEPS_PER_PROGRAM
-                run_batch(self._explorer, drawn, self._visit, seed, *limits)
+                run_batch(self._explorer, starts, self._visit, seed, *limits)
             else:
-                run_batch(self._explorer, drawn, self._visit, seed, _EXAMPLES_PER_BATCH)
+                run_batch(self._explorer, starts, self._visit, seed, _EXAMPLES_PER_BATCH)
         if self._shrinking is None:
             return False
         self._shrink_and_report(self._shrinking)
@@ -274,6 +296,7 @@ class Campaign:
 
     def _on_run(self, played: Played, verdict: Verdict) -> None:
         self._coverage.add(played)
+        self._leads.note(verdict)
         if self._shrinking:
             self._shrink_runs += 1
         else:

@@ -22,7 +22,7 @@ class Coverage:
 
     def add(self, played: Played) -> None:
         self.faults |= played.needed
-        self.gates += played.gates
+        self.gates += len(played.trace)
         self.complete_runs += played.history.stored is not None
         resumes: set[int] = set()
         for event in played.history.events:

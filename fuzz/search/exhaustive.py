@@ -13,9 +13,9 @@ from thawline.models.moves import (
     Schedule,
     Setup,
     Start,
-    Thaw,
     View,
     needs,
+    running_call,
 )
 
 # A slow write lets the rest of its call overtake it, and is then taken up again: two switches.
@@ -66,9 +66,7 @@ class Enumeration:
         self._reduces = reduces
         explorer.keep_traces()
         if bounds.calls is None:
-            serial = explorer.visit(Schedule(setups[0])).ending
-            inputs = len(explorer.known(setups[0]).inputs)
-            bounds = replace(bounds, calls=(len(serial) * inputs) + 1)
+            bounds = replace(bounds, calls=explorer.serial_calls(setups[0]) + 1)
         self.bounds = bounds
 
     def __iter__(self) -> Iterator[Verdict]:
@@ -128,7 +126,7 @@ class Enumeration:
         """Skip a gate if the step to it commutes with all that others did at the gate before."""
         assert here.view is not None
         labels = [gate.label for gate in here.view.upcoming]
-        call = _running_call(here.schedule.moves)
+        call = running_call(here.schedule.moves)
         before: str | None = None
         others = Touch.NOTHING
         for move, rest in allowed:
@@ -150,10 +148,6 @@ class Enumeration:
 
 def _extended(schedule: Schedule, move: Move) -> Schedule:
     return Schedule(schedule.setup, (*schedule.moves, move))
-
-
-def _running_call(moves: tuple[Move, ...]) -> int:
-    return next(move.call for move in reversed(moves) if isinstance(move, Start | Thaw))
 
 
 def _while_held(trace: tuple[tuple[int, str], ...], call: int, gate: str) -> Iterator[str]:

@@ -15,11 +15,24 @@ from thawline.fuzz.targets.target import is_users
 from thawline.models.anomalies import Finding, Signature
 from thawline.models.history import CallEnded, Disturbed, EffectRan, Saved, Saving, TaskStarted
 from thawline.models.judge import Judgement, judge
-from thawline.models.moves import Delete, Disturb, Fault, Gate, Move, Schedule, Setup, Thaw, View
+from thawline.models.moves import (
+    Delete,
+    Disturb,
+    Fault,
+    Gate,
+    Move,
+    Resume,
+    Schedule,
+    Setup,
+    Thaw,
+    View,
+    running_call,
+)
 from thawline.models.values import canonical
 from thawline.strategies.moves import Menu, Options
 
 _NODES_MAX = 10_000  # About 20 MB.
+_OPTIONS_KEPT_MAX = 200
 _RESTS_ON_VALUES = frozenset(
     {"lost-effect", "unapproved-effect", "misrouted-answer", "state-mismatch", "unexpected-error"}
 )
@@ -42,6 +55,8 @@ class Verdict:
     """The calls that ran no task and saved nothing, as when a guard refuses them."""
     trace: tuple[tuple[int, str], ...] = ()
     """Empty unless the explorer was asked to keep it."""
+    is_repeat: bool = field(default=False, compare=False)
+    """An earlier run had the same order of gates, and the same answers and findings."""
 
 
 @dataclass
@@ -65,6 +80,10 @@ class Explorer:
         self._root = _Node()
         self._nodes = 0
         self._keeps_traces = False
+        self._options: dict[int, tuple[Verdict, Options]] = {}
+        """By the verdict's id, which is its own for as long as it is kept here."""
+        self._sights: set[int] = set()
+        self._believed: set[Signature] = set()
         self._gates: dict[Gate, Gate] = {}
         self._known: tuple[object, Known] | None = None
         self._oracle: SerialOracle | None = None
@@ -81,8 +100,20 @@ class Explorer:
         if verdict.view is None:
             return {}
         setup, moves = verdict.schedule.setup, verdict.schedule.moves
-        menu = Menu(frozenset(self.plan.faults), self.known(setup).answers, setup.use_async)
-        return menu.options(verdict.view, moves[-1] if moves else None)
+        if id(verdict) not in self._options:
+            if len(self._options) == _OPTIONS_KEPT_MAX:
+                del self._options[next(iter(self._options))]
+            menu = Menu(frozenset(self.plan.faults), self.known(setup).answers, setup.use_async)
+            options = menu.options(verdict.view, moves[-1] if moves else None)
+            if moves and moves[-1].do == "freeze" and "thaw" in options:
+                # To thaw the call that was only just frozen is not to have frozen it.
+                options["thaw"] = [m for m in options["thaw"] if m != Thaw(running_call(moves))]
+            self._options[id(verdict)] = verdict, options
+        return self._options[id(verdict)][1]
+
+    def serial_calls(self, setup: Setup) -> int:
+        """About how many calls it takes to get through all the inputs."""
+        return len(self.visit(Schedule(setup)).ending) * len(self.known(setup).inputs)
 
     def is_cached(self, schedule: Schedule) -> bool:
         return self._node(schedule).verdict is not None
@@ -93,7 +124,7 @@ class Explorer:
         if node.verdict is None and not self._keeps_traces:
             node.verdict = self._foresee(schedule)
         if node.verdict is None:
-            played, findings = self.run(schedule)
+            played, findings = self._run_briefly(schedule)
             node.verdict = self._remember(schedule.setup, played, findings)
             self.on_run(played, node.verdict)
         return node.verdict
@@ -104,7 +135,7 @@ class Explorer:
         if not (isinstance(last, Disturb) and last.do == "freeze"):
             return None
         plain = self._node(Schedule(schedule.setup, schedule.moves[:-1])).verdict
-        if plain is None or plain.signatures or not (plain.view and plain.view.if_frozen):
+        if plain is None or not (plain.view and plain.view.if_frozen):
             return None
         if last.at not in _before_any_news(plain.view.upcoming):
             return None
@@ -115,12 +146,23 @@ class Explorer:
             view=plain.view.if_frozen,
         )
 
-    def run(self, schedule: Schedule) -> tuple[Played, list[Finding]]:
+    def _run_briefly(self, schedule: Schedule) -> tuple[Played, list[Finding]]:
+        """A kind of finding is believed only once a run from the very start has shown it."""
+        played, findings = self.run(schedule, may_copy=True)
+        if played.began_from_copy and not {f.signature for f in findings} <= self._believed:
+            brief, (played, findings) = played, self.run(schedule)
+            if played.history != brief.history:
+                self.engine.prefixes.give_up()
+                self._forget()
+        self._believed.update(finding.signature for finding in findings)
+        return played, findings
+
+    def run(self, schedule: Schedule, may_copy: bool = False) -> tuple[Played, list[Finding]]:
         """On real workers, whatever the cache holds."""
         known, plan = self.known(schedule.setup), self.plan
         played = self.lab.call(
             lambda: self.engine.play(
-                schedule, known.inputs, known.answers, plan.faults, known.askings_max
+                schedule, known.inputs, known.answers, plan.faults, known.askings_max, may_copy
             )
         )
         judgement = self._judge(played, known)
@@ -147,12 +189,16 @@ class Explorer:
 
     def keep_traces(self) -> None:
         self._keeps_traces = True
-        self._root, self._nodes = _Node(), 0
+        self._forget()
 
     def forget_if_large(self) -> None:
         if self._nodes > _NODES_MAX:
-            self._root, self._nodes = _Node(), 0
-            self._gates.clear()
+            self._forget()
+
+    def _forget(self) -> None:
+        self._root, self._nodes = _Node(), 0
+        self._gates.clear()
+        self._sights.clear()
 
     def _remember(self, setup: Setup, played: Played, findings: list[Finding]) -> Verdict:
         """A run also settles each schedule that merely spells out part of its ending."""
@@ -161,10 +207,13 @@ class Explorer:
         futile = _futile_calls(played)
         outcome = _outcome(played, futile)
         first = Verdict(schedule, played.ending, signatures, played.needed, outcome, None, futile)
-        if self._keeps_traces:
-            first = replace(first, trace=played.trace)
+        answers = [r.answer for m in played.moves if isinstance(m, Resume) for r in m.replies]
+        sight = hash((played.fingerprint, outcome, signatures, frozenset(map(canonical, answers))))
+        trace = played.trace if self._keeps_traces else ()
+        first = replace(first, trace=trace, is_repeat=sight in self._sights)
+        self._sights.add(sight)
         for spelt, view in reversed(list(enumerate(played.views))):
-            upcoming = tuple(self._gates.setdefault(gate, gate) for gate in view.upcoming)
+            upcoming = tuple(map(self._gates.setdefault, view.upcoming, view.upcoming))
             first = replace(
                 first,
                 schedule=Schedule(setup, played.moves + played.ending[:spelt]),

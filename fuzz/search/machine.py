@@ -1,11 +1,12 @@
 """The Hypothesis state machine. After each move, the run so far is finished and judged."""
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 import hypothesis
-from hypothesis import HealthCheck, Phase, Verbosity
+from hypothesis import Phase
 from hypothesis import strategies as st
 from hypothesis.errors import Unsatisfiable
 from hypothesis.stateful import (
@@ -16,12 +17,15 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
+from thawline.fuzz.search import seeding
 from thawline.fuzz.search.explorer import Explorer, Verdict
 from thawline.models.anomalies import ANOMALIES, Signature
-from thawline.models.moves import Schedule, Setup
+from thawline.models.moves import Schedule, Setup, Start, calls_in
 from thawline.strategies.moves import Options, moves
 
 _STEPS_MAX = 9
+# Calls beyond the serial run's. A start is always open, so unchecked they crowd out the faults.
+_SPARE_CALLS = (2, 1, 2, 1, 3, _STEPS_MAX)
 
 
 class Diverged(Exception):
@@ -52,21 +56,29 @@ def _move_rule(name: str) -> Any:
 class ThreadMachine(RuleBasedStateMachine):
     """Callers and faults round one thread. The faults in force decide which rules are open."""
 
-    def __init__(self, explorer: Explorer, setups: st.SearchStrategy[Setup], visit: Visit) -> None:
+    def __init__(
+        self, explorer: Explorer, starts: st.SearchStrategy[Schedule], visit: Visit
+    ) -> None:
         super().__init__()
         self.schedule = Schedule(Setup())
         self.options: Options = {}
         self._explorer = explorer
-        self._setups = setups
+        self._starts = starts
         self._visit = visit
+        self._calls_max = math.inf
 
     @initialize(data=st.data())
     def set_up(self, data: st.DataObject) -> None:
-        """Start somewhere along the serial run, or the first call would draw all the faults."""
-        setup = data.draw(self._setups)
-        serial = self.step_to(Schedule(setup)).ending
-        length = data.draw(st.integers(min(1, len(serial)), len(serial)))
-        self.step_to(Schedule(setup, serial[:length]))
+        """Start somewhere along a known run, or the first call would draw all the faults."""
+        start = data.draw(self._starts)
+        self.step_to(Schedule(start.setup))
+        ending = self.step_to(start).ending
+        setup, given = self.schedule.setup, self.schedule.moves
+        if setup.program is None:  # A drawn program gets too few steps for calls to crowd.
+            spare_calls = data.draw(st.sampled_from(_SPARE_CALLS))
+            self._calls_max = self._explorer.serial_calls(setup) + spare_calls
+        length = data.draw(st.integers(0 if given else min(1, len(ending)), len(ending)))
+        self.step_to(Schedule(setup, given + ending[:length]))
 
     invoke = _move_rule("invoke")
     resume = _move_rule("resume")
@@ -97,36 +109,32 @@ class ThreadMachine(RuleBasedStateMachine):
         verdict, failure = self._visit(schedule)
         if failure is not None:
             raise _FAILURES[failure.anomaly](failure, verdict)
-        self.schedule, self.options = verdict.schedule, self._explorer.options(verdict)
+        self.schedule = verdict.schedule
+        may_call = calls_in(verdict.schedule.moves) < self._calls_max
+        self.options = {
+            rule: options
+            for rule, options in self._explorer.options(verdict).items()
+            if may_call or not isinstance(options[0], Start)
+        }
         return verdict
 
 
 def run_batch(
     explorer: Explorer,
-    setups: st.SearchStrategy[Setup],
+    starts: st.SearchStrategy[Schedule],
     visit: Visit,
     seed: int,
     examples: int,
     steps: int = _STEPS_MAX,
 ) -> None:
     """Generate, and on a failure shrink. `visit` sees every schedule, so nothing is returned."""
-    # Spelt out in full: under CI, Hypothesis's default profile would ignore the seed.
-    settings = hypothesis.settings(
-        max_examples=examples,
-        stateful_step_count=steps,
-        phases=(Phase.generate, Phase.shrink),
-        derandomize=False,
-        database=None,
-        deadline=None,
-        report_multiple_bugs=False,
-        print_blob=False,
-        verbosity=Verbosity.quiet,
-        suppress_health_check=list(HealthCheck),
+    settings = seeding.settings(
+        max_examples=examples, stateful_step_count=steps, phases=(Phase.generate, Phase.shrink)
     )
 
     @hypothesis.seed(seed)
     def machine() -> ThreadMachine:
-        return ThreadMachine(explorer, setups, visit)
+        return ThreadMachine(explorer, starts, visit)
 
-    with suppress(Diverged, Unsatisfiable):
+    with suppress(Diverged, Unsatisfiable), seeding.without_local_constants():
         run_state_machine_as_test(machine, settings=settings)  # type: ignore[arg-type]

@@ -10,7 +10,7 @@ from typing import Any
 
 from thawline.fuzz.errors import EngineError, UsageError
 from thawline.fuzz.targets.importing import is_installed
-from thawline.fuzz.worker import clock, plain, sql_gates, threads, world
+from thawline.fuzz.worker import clock, plain, sql_gates, world
 from thawline.fuzz.worker.baton import BATON, current_call
 from thawline.fuzz.worker.calls import Call, Hold, agate, gate, reports
 from thawline.fuzz.worker.link import Link, in_transaction
@@ -30,7 +30,8 @@ from thawline.fuzz.worker.scheduler import Scheduler, open_holds, timers_of
 from thawline.models.moves import Disturbance, Gate
 
 _ROW_LOCKS = ("transactionid", "tuple")
-_RUNS_PER_COLLECTION = 20
+_RUNS_PER_COLLECTION = 4
+_RUNS_PER_FULL_COLLECTION = 400
 _SETUP_TIMERS_MAX = 10_000
 # The zygote does not refuse connections, so it never imports what might be the user's own.
 _SAFE_TO_WARM = re.compile(
@@ -103,10 +104,13 @@ class Host:
         BATON.timers[:] = timers_of(None)
         self._runs += 1
         if self._runs % _RUNS_PER_COLLECTION == 0:
-            gc.collect()  # Only here, so that no finaliser runs in the middle of a schedule.
+            # Only here, so that no finaliser runs in the middle of a schedule.
+            gc.collect(0 if self._runs % _RUNS_PER_FULL_COLLECTION else 2)
         self.prepare(begin)
-        clock.reseed(begin.seed)
-        threads.restart_numbering()
+        if begin.dice:
+            clock.set_dice(begin.dice)
+        else:
+            clock.reseed(begin.seed)
         plain.hide_thread_id(begin.thread_id)
         world.surroundings.worker_name = begin.name
 

@@ -31,6 +31,8 @@ def hide_thread_id(thread_id: str) -> None:
 def plain(value: Any, depth: int = 0) -> Json:
     if depth > _DEPTH_MAX:
         return "<deep>"
+    if type(value) is str:  # The commonest by far.
+        return mask(value.replace(_thread_id, "<thread>"))
     if isinstance(value, enum.Enum):
         return plain(value.value, depth)
     if value is None or isinstance(value, bool | int):
@@ -38,8 +40,8 @@ def plain(value: Any, depth: int = 0) -> Json:
     if isinstance(value, float):
         return float(value) if abs(value) < float("inf") else repr(value)
     if isinstance(value, str):
-        return mask(value.replace(_thread_id, "<thread>"))
-    if isinstance(value, Mapping):
+        return plain(str.__str__(value), depth)
+    if isinstance(value, (dict, Mapping)):
         return _plain_mapping(value, depth + 1)
     if isinstance(value, list | tuple):
         return [plain(item, depth + 1) for item in value]

@@ -77,6 +77,8 @@ class Ready:
     async_: bool = True
     stock_tables: bool = True
     keeps_lineage: bool = True
+    allows_copies: bool = False
+    """Whatever its calls leave behind is in the database's rows, or where `Residue` looks."""
     traits: Traits = field(default_factory=Traits)
     libraries: tuple[str, ...] = ()
     """Installed modules that it imported, to warm later workers with."""
@@ -97,6 +99,14 @@ class Broken:
 
 
 @dataclass(frozen=True)
+class Dice:
+    """Where a worker's sources of randomness and of ids stand."""
+
+    states: bytes
+    serial_number: int
+
+
+@dataclass(frozen=True)
 class Begin:
     """Starts a run on a worker."""
 
@@ -109,6 +119,10 @@ class Begin:
     replaces_crashed: bool = False
     narrates: bool = False
     """Print each gate, since the worker may not live to report it."""
+    dice: Dice | None = None
+    """In place of the seed, for a run that starts from a copy of its first calls."""
+    surveys: bool = False
+    """Note what the app holds, since a `Poll` will ask for the dice."""
 
 
 @dataclass(frozen=True)
@@ -169,6 +183,7 @@ class Poll:
 
     world: World
     passed_seconds: float = 0
+    wants_dice: bool = False
     begin: Begin | None = None
 
 
@@ -270,6 +285,8 @@ class Progress:
     calls: dict[int, Standing] = field(default_factory=dict)
     blocked: frozenset[str] = frozenset()
     snapshot: Snapshot | None = None
+    dice: Dice | None = None
+    """If they were asked for, and are all that the run has changed in the worker."""
 
 
 Command: TypeAlias = Load | Drive | Poll

@@ -209,6 +209,6 @@ def install() -> None:
         setattr(owner, name, replacement)
 
 
-def restart_numbering() -> None:
+def restart_numbering(first: int = 0) -> None:
     global _serial_numbers
-    _serial_numbers = itertools.count()
+    _serial_numbers = itertools.count(first)

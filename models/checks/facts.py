@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from thawline.models.history import (
     CallEnded,
@@ -59,6 +59,7 @@ class Call:
 class Facts:
     def __init__(self, history: History) -> None:
         self.history = history
+        self._by_kind: dict[type, list[tuple[int, Any]]] = {}
         ends = {event.call: (index, event) for index, event in self.each(CallEnded)}
         # A cancelled call's threads may outlive its reply.
         last = {getattr(event, "call", None): at for at, event in enumerate(history.events)}
@@ -69,12 +70,18 @@ class Facts:
             self.calls[started.call] = Call(started, ended, start, end)
 
     def each(self, kind: type[Kind]) -> Iterator[tuple[int, Kind]]:
-        for index, event in enumerate(self.history.events):
-            if isinstance(event, kind):
-                yield index, event
+        if kind not in self._by_kind:
+            events = enumerate(self.history.events)
+            self._by_kind[kind] = [pair for pair in events if isinstance(pair[1], kind)]
+        return iter(self._by_kind[kind])
 
     def alone(self, call: Call) -> bool:
-        return not any(call.overlaps(other) for other in self.calls.values() if other.accepted)
+        return call.number not in self._raced
+
+    @cached_property
+    def _raced(self) -> set[int]:
+        accepted = [call for call in self.calls.values() if call.accepted]
+        return {number for number, call in self.calls.items() if any(map(call.overlaps, accepted))}
 
     def raced_before(self, index: int) -> bool:
         return any(

@@ -8,6 +8,10 @@ import pytest
 
 from thawline import Schedule, UsageError
 from thawline.fuzz.cli.main import run
+from thawline.fuzz.search.explorer import Explorer
+from thawline.fuzz.search.plan import Plan
+from thawline.fuzz.targets.target import Target
+from thawline.models import moves
 
 ACT = {"effects": ["faulty.py:act"]}
 RACE = Schedule().invoke().resume("A", "yes").freeze("effect").resume("B", "yes")
@@ -197,3 +201,12 @@ def test_secrets_stay_out_of_cases_and_reports(check, capsys):
     written = finding.case.read_text() + str(report)
     assert "admin" in written and not any(secret[:5] in written for secret in secrets)
     assert run(["replay", str(finding.case)]) == 1
+
+
+def test_what_a_target_prints_is_heard_again_after_it_was_taken(lab, check):
+    target = Target("awkward.py:printing", inputs=({"topic": "tea"},), answers=("yes",))
+    with lab.engine(target) as engine:
+        explorer = Explorer(lab, engine, Plan(target))
+        lab.take_output()
+        explorer.run(moves.Schedule(moves.Setup()))
+        assert lab.take_output().startswith("chatter from a node")

@@ -1,0 +1,166 @@
+"""Median runs to the first finding of each planted bug, with random moves and with guidance.
+
+    python bench/search_tactics.py [--shared FOLDER] [--seeds N] [--only GLOB]
+
+Run it from the repository's root. FOLDER holds `cases/` and `savers/`, each with its README.
+"""
+
+import argparse
+import itertools
+import math
+import re
+import statistics
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from fnmatch import fnmatch
+from functools import partial
+from pathlib import Path
+
+import guard_holes
+import reported_faults
+
+from thawline.fuzz.driver.engine import Engine
+from thawline.fuzz.driver.lab import Lab, Stopped, in_lab
+from thawline.fuzz.gate import levels, staged
+from thawline.fuzz.gate.bench import StoreBench, store_bench
+from thawline.fuzz.search.campaign import Budget, Campaign, Tactics
+from thawline.fuzz.search.explorer import Explorer
+from thawline.fuzz.search.plan import Plan
+from thawline.fuzz.targets.target import Target, default_durabilities
+from thawline.models.moves import DURABILITIES, Durability
+from thawline.models.store.scenario import Scenario
+from thawline.strategies.store import serial_steps, tangles
+
+RUNS_MAX = 300
+ARMS = {
+    "Random": Tactics(steers=False, sweeps=False),
+    "Steered": Tactics(sweeps=False),
+    "Swept": Tactics(steers=False),
+    "Both": Tactics(),
+}
+_BUILT_IN = [
+    ("approval", "overlap", "duplicate-effect"),
+    ("approval", "overlap", "lost-write"),
+    ("approval", "crash", "duplicate-effect"),
+    ("chat", "overlap", "lost-write"),
+    ("form", "retry", "misrouted-answer"),
+    ("parallel-approvals", "overlap", "lost-write"),
+    ("form-conditional", "", "misrouted-answer"),
+    ("form-while-true", "", "duplicate-effect"),
+    ("form-effect-between", "", "duplicate-effect"),
+]
+
+
+@dataclass(frozen=True)
+class Bug:
+    plan: Plan
+    anomaly: str | None = None
+    """Findings of any other kind are passed over."""
+    durabilities: tuple[Durability, ...] = DURABILITIES
+
+
+def graph_bugs(shared: Path | None) -> Iterator[tuple[str, Bug]]:
+    for app, fault, anomaly in _BUILT_IN:
+        plan = Plan(Target(app), faults=(fault,) if fault else ())
+        name = f"`{app}`, {fault or 'no fault'}: {anomaly}"
+        yield name, Bug(plan, anomaly, default_durabilities(app))
+    for name, (target, faults) in guard_holes.HOLES.items():
+        if name not in guard_holes.NEEDS:
+            target = replace(target, guard=f"{guard_holes.TESTS}/weakened.py:{name}")
+            yield f"guard `{name}`", Bug(Plan(target, faults=faults))
+    for row in reported_faults.rows(shared / "cases") if shared else ():
+        if not row.is_fixed:
+            yield f"case `{row.name}`", Bug(row.plan, row.anomaly, (row.durability,))
+
+
+def runs_on_graph(lab: Lab, engine: Engine, bug: Bug, tactics: Tactics, seed: int) -> float:
+    explorer = Explorer(lab, engine, bug.plan)
+    run, runs, hits = explorer.run, itertools.count(1), []
+
+    def run_until_found(schedule, may_copy=False):
+        played, findings = run(schedule, may_copy)
+        number = next(runs)
+        if any(bug.anomaly in (None, finding.anomaly) for finding in findings):
+            hits.append(number)
+            raise Stopped
+        return played, []
+
+    explorer.run = run_until_found
+    budget = Budget(seed, None, RUNS_MAX, durabilities=bug.durabilities, tactics=tactics)
+    Campaign(explorer, budget, lambda event: None).run()
+    return hits[0] if hits else math.inf
+
+
+def runs_on_saver(bench: StoreBench, tactics: Tactics, seed: int) -> float:
+    """The first three levels take turns. What stands for the sweep is each level's own order."""
+    traits = bench.traits
+    if tactics.sweeps:
+        sources = [
+            levels.store(traits, seed),
+            levels.concurrency(traits, seed),
+            levels.crashes(traits, seed, can_cut=True),
+        ]
+    else:
+        drawn = serial_steps(traits), tangles(traits, crashes=False), tangles(traits, crashes=True)
+        sources = [(steps for steps in levels.endless(each, seed)) for each in drawn]
+    last_runs = [None] * len(sources)
+    for number in range(RUNS_MAX):
+        turn = number % len(sources)
+        trial = bench.attempt(Scenario(sources[turn].send(last_runs[turn]), bench.modes[0]))
+        last_runs[turn] = trial.run
+        if any(breach.finding.signature not in staged.KNOWN for breach in trial.breaches):
+            return number + 1
+    return math.inf
+
+
+def wrong_savers(shared: Path | None) -> list[Path]:
+    text = (shared / "savers" / "README.md").read_text() if shared else ""
+    return [shared / "savers" / f"{name}.py" for name in re.findall(r"\| `(\w+)` \| \w", text)]
+
+
+def median(runs: Callable[[int], float], seeds: int) -> float:
+    found: list[float] = []
+    for seed in range(1, seeds + 1):
+        found.append(runs(seed))
+        if found.count(math.inf) > seeds // 2:  # The median is settled.
+            return math.inf
+    return statistics.median(found)
+
+
+def compare(lab: Lab, shared: Path | None, seeds: int, only: str, arms: list[str]) -> None:
+    table: list[list[float]] = []
+
+    def show(name: str, medians: list[float]) -> None:
+        table.append(medians)
+        cells = [f"{runs:g}" if runs < math.inf else f"> {RUNS_MAX}" for runs in medians]
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+    print(f"| Bug | {' | '.join(arms)} |\n|---|{'---|' * len(arms)}")
+    for name, bug in graph_bugs(shared):
+        if fnmatch(name, only):
+            with lab.engine(bug.plan.target) as engine:
+                searches = [partial(runs_on_graph, lab, engine, bug, ARMS[arm]) for arm in arms]
+                show(name, [median(search, seeds) for search in searches])
+    for file in wrong_savers(shared):
+        if fnmatch(name := f"saver `{file.stem}`", only):
+            with store_bench(lab, f"{file}:make") as bench:
+                by_sweep = {
+                    sweeps: median(partial(runs_on_saver, bench, Tactics(sweeps=sweeps)), seeds)
+                    for sweeps in {ARMS[arm].sweeps for arm in arms}
+                }
+                show(name, [by_sweep[ARMS[arm].sweeps] for arm in arms])
+    columns = [[min(runs, RUNS_MAX) for runs in column] for column in zip(*table, strict=True)]
+    means = [f"{statistics.geometric_mean(column):.1f}" for column in columns]
+    print(f"| Geometric mean, a miss as {RUNS_MAX} | {' | '.join(means)} |")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--shared", type=Path, metavar="FOLDER")
+    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--only", default="*", metavar="GLOB")
+    parser.add_argument("--arms", nargs="+", choices=ARMS, default=list(ARMS))
+    given = parser.parse_args()
+    with suppress(KeyboardInterrupt):
+        in_lab(None, lambda lab: compare(lab, given.shared, given.seeds, given.only, given.arms))

@@ -1,0 +1,103 @@
+"""What each departure from the serial run costs the sweep. Only the order of the sums matters."""
+
+from collections import Counter
+
+from thawline.fuzz.search.explorer import Verdict
+from thawline.models.moves import Disturb, Expire, Move, Resume, Start, View, calls_in
+
+DEPARTURE = 1.0
+FOLLOW_UP = 0.15  # A freeze is pointless until something races the frozen call.
+VARIANT = 0.5
+_GATE_COSTS = {"effect": 0.0, "model": 0.0, "write": 0.1, "chunk": 0.2, "sql": 0.2}
+_DULL_GATE = 0.5
+_DELAY = 0.1
+_INSIDE_SAVER = 1.0
+_SURPLUS_CALL = 0.75  # Each one makes the run longer, and nearly always gives a new outcome.
+_UNCOPIED = 1.0
+_REPEAT = 1.5
+_NEW_OUTCOME_DISCOUNT = 0.4
+
+
+class Prices:
+    """Learns from each run: what was new makes its successors cheaper, and a repeat dearer."""
+
+    def __init__(self) -> None:
+        self.serial_calls = 0
+        self._outcomes: set[int] = set()
+        self._tried: Counter[object] = Counter()
+        self._repeated: Counter[object] = Counter()
+
+    def of(
+        self, move: Move, first_of_its_rule: Move, before: tuple[Move, ...], view: View
+    ) -> float:
+        if _exploits_delay(move, before, view):
+            return FOLLOW_UP
+        price = _price(move, first_of_its_rule, view, before[-1:])
+        price += DEPARTURE * (isinstance(move, Expire) and move in before)
+        price += _SURPLUS_CALL * (isinstance(move, Start) and calls_in(before) > self.serial_calls)
+        return price + _UNCOPIED * _deepens_first_call(move, before)
+
+    def doubt(self, moves: tuple[Move, ...]) -> float:
+        """How much later to try these, because moves like their last have mostly repeated a run."""
+        kind = _kind(moves)
+        return _REPEAT * self._repeated[kind] / (self._tried[kind] + 2)
+
+    def after(self, verdict: Verdict, cost: float) -> float:
+        """The cost from which the successors of a run start."""
+        moves = verdict.schedule.moves
+        last = moves[-1] if moves else None
+        if isinstance(last, Start) or (isinstance(last, Disturb) and last.do == "delay"):
+            self._tried[_kind(moves)] += 1
+            self._repeated[_kind(moves)] += verdict.is_repeat
+            cost += VARIANT * verdict.is_repeat
+        if verdict.outcome not in self._outcomes:
+            self._outcomes.add(verdict.outcome)
+            # Never below what its depth costs, or one path could run away with the search.
+            floor = DEPARTURE * sum(isinstance(move, Disturb) for move in moves)
+            floor += _SURPLUS_CALL * max(0, calls_in(moves) - self.serial_calls - 1)
+            cost = max(min(cost, floor), cost - _NEW_OUTCOME_DISCOUNT)
+        if isinstance(last, Start) and last.call in verdict.futile:
+            cost += DEPARTURE  # What can follow it could have come in its place.
+        return cost
+
+
+def _kind(moves: tuple[Move, ...]) -> object:
+    """Of the last move, together with the one before it."""
+    return tuple(
+        (move.do, *(getattr(move, name, None) for name in ("worker", "by_id")))
+        for move in moves[-2:]
+    ), getattr(moves[-1], "at", None)
+
+
+def _deepens_first_call(move: Move, before: tuple[Move, ...]) -> bool:
+    """A run that disturbs its first call cannot start from a copy, and takes twice as long."""
+    return isinstance(move, Disturb) and len(before) > 1 and isinstance(before[1], Disturb)
+
+
+def _exploits_delay(move: Move, before: tuple[Move, ...], view: View) -> bool:
+    """A slow save shows only if the call stops just before it lands, or just after."""
+    last = before[-1] if before else None
+    if not (isinstance(last, Disturb) and isinstance(move, Disturb)):
+        return False
+    if last.do != "delay" or move.do == "delay":
+        return False
+    labels = [gate.label for gate in view.upcoming if gate.kind != "sql"]
+    return last.at in labels and move.at in labels[labels.index(last.at) :][:2]
+
+
+def _price(move: Move, first_of_its_rule: Move, view: View, before: tuple[Move, ...]) -> float:
+    if isinstance(move, Disturb):
+        kind = next(gate.kind for gate in view.upcoming if gate.label == move.at)
+        inside_saver = kind == "sql" and " in " in move.at
+        price = _INSIDE_SAVER if inside_saver else _GATE_COSTS.get(kind, _DULL_GATE)
+        return DEPARTURE + price + _DELAY * (move.do == "delay")
+    follows_up = isinstance(move, Start | Expire) and len(view.busy_workers) == 1
+    price = FOLLOW_UP if follows_up and view.thawable else DEPARTURE
+    if isinstance(move, Start) and follows_up and any(isinstance(last, Start) for last in before):
+        price += VARIANT  # The frozen call has been raced once already.
+    if isinstance(move, Start) and isinstance(first_of_its_rule, Start):
+        price += DEPARTURE * (move.worker != first_of_its_rule.worker)
+    if isinstance(move, Resume) and isinstance(first_of_its_rule, Resume):
+        price = price if view.busy_workers or move.worker != first_of_its_rule.worker else 0.0
+        price += VARIANT * ((not move.by_id) + (move.replies != first_of_its_rule.replies))
+    return max(price, FOLLOW_UP)

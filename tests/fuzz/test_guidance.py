@@ -1,0 +1,73 @@
+"""Which schedules the search tries first, and which it puts off."""
+
+import sys
+from dataclasses import replace
+from types import ModuleType
+
+from hypothesis import strategies as st
+
+from support.runs import ASK, DELETION, RACE, answer
+from thawline.fuzz.gate.levels import examples
+from thawline.fuzz.search.explorer import Verdict
+from thawline.fuzz.search.plan import Plan
+from thawline.fuzz.search.prices import Prices
+from thawline.fuzz.search.steering import Leads
+from thawline.fuzz.search.sweep import Sweep
+from thawline.fuzz.targets.target import Target
+from thawline.models.anomalies import Signature
+from thawline.models.moves import Disturb, Schedule, Setup, Thaw
+
+
+def verdict(moves, outcome=0, **more):
+    return replace(Verdict(Schedule(Setup(), moves), (), (), frozenset(), outcome, None), **more)
+
+
+def test_the_second_run_races_an_effect(bench):
+    explorer = bench.explorer(Plan(Target("approval"), "at-most-once"))
+    sweep, seen = Sweep(explorer, [Setup()], seed=1), []
+    explorer.on_run = lambda played, verdict: seen.append(verdict)
+    while len(seen) < 2:
+        sweep.step()
+    assert [signature.anomaly for signature in seen[1].signatures] == ["duplicate-effect"]
+
+
+def test_a_run_on_another_worker_is_a_repeat_and_one_with_another_answer_is_not(bench):
+    explorer = bench.explorer(Plan(Target("approval")))
+    runs = [(ASK, answer(2)), (ASK, answer(2, "B")), (ASK, answer(2, value="no"))]
+    repeats = [explorer.visit(Schedule(Setup(), moves)).is_repeat for moves in runs]
+    assert repeats == [False, True, False]
+
+
+def test_the_call_that_was_just_frozen_is_not_offered_for_thawing(bench):
+    explorer = bench.explorer(Plan(Target("approval")))
+    both_held = explorer.visit(Schedule(Setup(), (*RACE, Disturb("freeze", DELETION))))
+    assert both_held.view.thawable == (2, 3)
+    assert explorer.options(both_held)["thaw"] == [Thaw(2)]
+
+
+def test_moves_that_keep_repeating_runs_are_put_off():
+    prices, same_worker = Prices(), (*RACE[:3], answer(3))
+    for _ in range(5):
+        prices.after(verdict(RACE), 1)
+        prices.after(verdict(same_worker, is_repeat=True), 1)
+    assert prices.doubt(RACE) == 0 < prices.doubt(same_worker)
+
+
+def test_only_a_passing_run_with_a_new_outcome_is_a_lead():
+    leads = Leads()
+    leads.note(verdict(RACE, outcome=1))
+    leads.note(verdict(RACE[:3], outcome=1))
+    leads.note(verdict(RACE[:2], outcome=2))
+    leads.note(verdict(RACE[:1], 3, signatures=(Signature("lost-write", "put", "racing calls"),)))
+    assert [lead.moves for lead in leads.simplest()] == [RACE[:2], RACE]
+
+
+def test_what_a_seed_draws_does_not_depend_on_the_loaded_modules(tmp_path_factory, monkeypatch):
+    numbers = st.integers(10**6, 10**7)
+    before = examples(numbers, seed=1, number=300)
+    file = tmp_path_factory.mktemp("app") / "prices.py"
+    file.write_text(f"PRICES = {list(range(2 * 10**6, 2 * 10**6 + 50))}")
+    module = ModuleType("prices")
+    module.__file__ = str(file)
+    monkeypatch.setitem(sys.modules, "prices", module)
+    assert examples(numbers, seed=1, number=300) == before
