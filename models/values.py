@@ -15,6 +15,9 @@ def matches(pattern: Json, value: Json) -> bool:
     """Whether `value` equals `pattern` wherever the pattern is not `ANY`."""
     if isinstance(pattern, str):
         return pattern == ANY or bool(pattern == value)
+    # Most match outright. Equality alone would take True for 1.
+    if pattern == value and repr(pattern) == repr(value):
+        return True
     if isinstance(pattern, dict):
         return (
             isinstance(value, dict)

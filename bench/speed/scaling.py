@@ -18,45 +18,55 @@ SMALL = Target(
     f"{APP}:build", inputs=(small_app.INPUT,), answers=("yes",), effects=(f"{APP}:delete_record",)
 )
 _YES = (Reply("tools", "Delete record 42?", "yes"),)
-_REPEATS = 15
+_ROUNDS = 6
+_RUNS_PER_ROUND = 8
 
 
-def _cost(lab: Lab, target: Target, moves: list[Move]) -> float:
-    schedule, seconds = Schedule(Setup(), tuple(moves)), []
+def _costs(lab: Lab, target: Target, *schedules: list[Move]) -> tuple[float, ...]:
+    """They take turns, so that a slow spell of the machine falls on all alike."""
+    seconds: list[list[float]] = [[] for _ in schedules]
     with lab.engine(target) as engine:
         explorer = Explorer(lab, engine, Plan(target))
-        for _ in range(_REPEATS):
-            began = time.monotonic()
-            played, _ = explorer.run(schedule)
-            seconds.append(time.monotonic() - began)
-            assert played.moves == schedule.moves
-    return statistics.median(seconds)
+        for _ in range(_ROUNDS):
+            for moves, taken in zip(schedules, seconds, strict=True):
+                runs = [_cost(explorer, tuple(moves)) for _ in range(_RUNS_PER_ROUND)]
+                taken += runs[_RUNS_PER_ROUND // 2 :]  # The first ones clean up after the other.
+    return tuple(map(statistics.median, seconds))
+
+
+def _cost(explorer: Explorer, moves: tuple[Move, ...]) -> float:
+    began = time.monotonic()
+    played, _ = explorer.run(Schedule(Setup(), moves))
+    assert played.moves == moves
+    return time.monotonic() - began
 
 
 def _nodes(lab: Lab, factory: str) -> float:
-    return _cost(lab, replace(SMALL, app=f"{APP}:{factory}", inputs=({"steps": []},)), [])
+    return _costs(lab, replace(SMALL, app=f"{APP}:{factory}", inputs=({"steps": []},)), [])[0]
 
 
-def _callers(lab: Lab, count: int) -> float:
+def _callers(count: int) -> list[Move]:
     """All of them resume, and are frozen just before the effect."""
     moves: list[Move] = [Invoke(1, "A")]
     for call in range(2, count + 2):
         moves.append(Resume(call, "AB"[call % 2], _YES))
         moves.append(Disturb("freeze", "effect delete_record in tools (step 2)"))
-    return _cost(lab, SMALL, moves)
+    return moves
 
 
-def _history(lab: Lab, turns: int) -> float:
+def _turns(count: int) -> list[Move]:
+    """Each adds three messages to the state."""
     moves: list[Move] = []
-    for turn in range(turns):
+    for turn in range(count):
         moves += [Invoke(2 * turn + 1, "A", turn), Resume(2 * turn + 2, "A", _YES)]
-    return _cost(lab, replace(SMALL, inputs=SMALL.inputs * turns), moves)
+    return moves
 
 
-def costs(lab: Lab) -> dict[str, tuple[float, float]]:
+def costs(lab: Lab) -> dict[str, tuple[float, ...]]:
     """In seconds, of the small run and of the large one."""
+    talkative = replace(SMALL, inputs=SMALL.inputs * 10)
     return {
         "nodes (3, 30)": (_nodes(lab, "three_nodes"), _nodes(lab, "thirty_nodes")),
-        "callers (2, 20)": (_callers(lab, 2), _callers(lab, 20)),
-        "turns (1, 10)": (_history(lab, 1), _history(lab, 10)),
+        "callers (2, 20)": _costs(lab, SMALL, _callers(2), _callers(20)),
+        "turns (1, 10)": _costs(lab, talkative, _turns(1), _turns(10)),
     }

@@ -26,15 +26,15 @@ class WallClock:
     def __init__(self) -> None:
         self.now = EPOCH
         self.tick_seconds = 0.0
-        self._skew = 0
         self._traveller = time_machine.travel(EPOCH, tick=False).start()
 
     def set(self, now: float, skew: int) -> None:
-        self.now, self._skew = now, skew
+        self.now = now
         self._traveller.move_to(now + skew)
 
     def advance(self, seconds: float) -> None:
-        self.set(self.now + seconds, self._skew)
+        self.now += seconds
+        self._traveller.shift(seconds)
 
 
 def reseed(seed: str) -> None:

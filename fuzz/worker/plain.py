@@ -31,20 +31,22 @@ def hide_thread_id(thread_id: str) -> None:
 def plain(value: Any, depth: int = 0) -> Json:
     if depth > _DEPTH_MAX:
         return "<deep>"
-    if type(value) is str:  # The commonest by far.
-        return mask(value.replace(_thread_id, "<thread>"))
+    if BaseMessage in type(value).__mro__:  # A state is mostly these, and `isinstance` is slow.
+        return _plain_message(value, depth + 2)
     if isinstance(value, enum.Enum):
         return plain(value.value, depth)
-    if value is None or isinstance(value, bool | int):
+    if isinstance(value, str):
+        return mask(value.replace(_thread_id, "<thread>"))
+    if isinstance(value, dict):
+        return _plain_mapping(value, depth + 1)
+    if isinstance(value, (list, tuple)):
+        return [plain(item, depth + 1) for item in value]
+    if value is None or isinstance(value, int):
         return value
     if isinstance(value, float):
         return float(value) if abs(value) < float("inf") else repr(value)
-    if isinstance(value, str):
-        return plain(str.__str__(value), depth)
-    if isinstance(value, (dict, Mapping)):
+    if isinstance(value, Mapping):  # Slow to ask, so not together with `dict`.
         return _plain_mapping(value, depth + 1)
-    if isinstance(value, list | tuple):
-        return [plain(item, depth + 1) for item in value]
     if isinstance(value, set | frozenset):
         return sorted((plain(item, depth + 1) for item in value), key=canonical)
     return plain(_opened(value), depth + 1)
@@ -60,12 +62,17 @@ def _plain_mapping(mapping: Mapping[Any, Any], depth: int) -> Json:
     return result
 
 
+def _plain_message(message: BaseMessage, depth: int) -> Json:
+    fields = vars(message)  # To miss an attribute is slow in pydantic.
+    result = {"role": message.type, "content": plain(message.content, depth)}
+    if calls := fields.get("tool_calls"):
+        result["tool_calls"] = [
+            {key: plain(call[key], depth + 2) for key in ("name", "args")} for call in calls
+        ]
+    return result
+
+
 def _opened(value: Any) -> Any:
-    if isinstance(value, BaseMessage):
-        message: dict[str, Any] = {"role": value.type, "content": value.content}
-        if calls := getattr(value, "tool_calls", None):
-            message["tool_calls"] = [{"name": c["name"], "args": c["args"]} for c in calls]
-        return message
     if isinstance(value, BaseModel):
         return dict(value)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):

@@ -43,7 +43,7 @@ class LegalOutcomes:
     def __init__(self, facts: Facts, reference: Reference) -> None:
         self._facts = facts
         self._reference = reference
-        self._served: dict[tuple[int, ...], Legal] = {}
+        self._served: dict[tuple[int, ...], Legal | None] = {}
 
     @cached_property
     def unknowable(self) -> str | None:
@@ -118,17 +118,19 @@ class LegalOutcomes:
         served: list[Legal] = []
         numbers: tuple[int, ...] = ()
         for call in sorted(calls, key=lambda call: loads.get(call.number, call.start)):
-            last = served[-1] if served else None
-            if (step := _step_of(call, last)) is None:
-                continue
             numbers += (call.number,)
             if numbers not in self._served:
-                script = (*last.script, step) if last else (step,)
-                turns, decisions, _ = _summarise(script)
-                outcome = self._reference.outcome(script)
-                self._served[numbers] = Legal(script, outcome, turns, decisions)
-            served.append(self._served[numbers])
+                self._served[numbers] = self._after(served[-1] if served else None, call)
+            if state := self._served[numbers]:
+                served.append(state)
         return served
+
+    def _after(self, last: Legal | None, call: Call) -> Legal | None:
+        if (step := _step_of(call, last)) is None:
+            return None
+        script = (*last.script, step) if last else (step,)
+        turns, decisions, _ = _summarise(script)
+        return Legal(script, self._reference.outcome(script), turns, decisions)
 
     def settled_by(self, index: int, since: int | None = None) -> Iterator[Legal]:
         """Those that also keep what was settled: whatever a lone, successful call did.
