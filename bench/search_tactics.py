@@ -24,7 +24,7 @@ from thawline.fuzz.driver.engine import Engine
 from thawline.fuzz.driver.lab import Lab, Stopped, in_lab
 from thawline.fuzz.gate import levels, staged
 from thawline.fuzz.gate.bench import StoreBench, store_bench
-from thawline.fuzz.search.campaign import Budget, Campaign, Tactics
+from thawline.fuzz.search.campaign import Budget, Campaign
 from thawline.fuzz.search.explorer import Explorer
 from thawline.fuzz.search.plan import Plan
 from thawline.fuzz.targets.target import Target, default_durabilities
@@ -33,12 +33,6 @@ from thawline.models.store.scenario import Scenario
 from thawline.strategies.store import serial_steps, tangles
 
 RUNS_MAX = 300
-ARMS = {
-    "Random": Tactics(steers=False, sweeps=False),
-    "Steered": Tactics(sweeps=False),
-    "Swept": Tactics(steers=False),
-    "Both": Tactics(),
-}
 _BUILT_IN = [
     ("approval", "overlap", "duplicate-effect"),
     ("approval", "overlap", "lost-write"),
@@ -74,7 +68,7 @@ def graph_bugs(shared: Path | None) -> Iterator[tuple[str, Bug]]:
             yield f"case `{row.name}`", Bug(row.plan, row.anomaly, (row.durability,))
 
 
-def runs_on_graph(lab: Lab, engine: Engine, bug: Bug, tactics: Tactics, seed: int) -> float:
+def runs_on_graph(lab: Lab, engine: Engine, bug: Bug, sweeps: bool, seed: int) -> float:
     explorer = Explorer(lab, engine, bug.plan)
     run, runs, hits = explorer.run, itertools.count(1), []
 
@@ -87,15 +81,15 @@ def runs_on_graph(lab: Lab, engine: Engine, bug: Bug, tactics: Tactics, seed: in
         return played, []
 
     explorer.run = run_until_found
-    budget = Budget(seed, None, RUNS_MAX, durabilities=bug.durabilities, tactics=tactics)
+    budget = Budget(seed, None, RUNS_MAX, durabilities=bug.durabilities, sweeps=sweeps)
     Campaign(explorer, budget, lambda event: None).run()
     return hits[0] if hits else math.inf
 
 
-def runs_on_saver(bench: StoreBench, tactics: Tactics, seed: int) -> float:
+def runs_on_saver(bench: StoreBench, sweeps: bool, seed: int) -> float:
     """The first three levels take turns. What stands for the sweep is each level's own order."""
     traits = bench.traits
-    if tactics.sweeps:
+    if sweeps:
         sources = [
             levels.store(traits, seed),
             levels.concurrency(traits, seed),
@@ -128,28 +122,23 @@ def median(runs: Callable[[int], float], seeds: int) -> float:
     return statistics.median(found)
 
 
-def compare(lab: Lab, shared: Path | None, seeds: int, only: str, arms: list[str]) -> None:
+def compare(lab: Lab, shared: Path | None, seeds: int, only: str) -> None:
     table: list[list[float]] = []
 
-    def show(name: str, medians: list[float]) -> None:
-        table.append(medians)
-        cells = [f"{runs:g}" if runs < math.inf else f"> {RUNS_MAX}" for runs in medians]
+    def show(name: str, runs: Callable[[bool, int], float]) -> None:
+        table.append([median(partial(runs, sweeps), seeds) for sweeps in (False, True)])
+        cells = [f"{runs:g}" if runs < math.inf else f"> {RUNS_MAX}" for runs in table[-1]]
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
-    print(f"| Bug | {' | '.join(arms)} |\n|---|{'---|' * len(arms)}")
+    print("| Bug | Random | Guided |\n|---|---|---|")
     for name, bug in graph_bugs(shared):
         if fnmatch(name, only):
             with lab.engine(bug.plan.target) as engine:
-                searches = [partial(runs_on_graph, lab, engine, bug, ARMS[arm]) for arm in arms]
-                show(name, [median(search, seeds) for search in searches])
+                show(name, partial(runs_on_graph, lab, engine, bug))
     for file in wrong_savers(shared):
         if fnmatch(name := f"saver `{file.stem}`", only):
             with store_bench(lab, f"{file}:make") as bench:
-                by_sweep = {
-                    sweeps: median(partial(runs_on_saver, bench, Tactics(sweeps=sweeps)), seeds)
-                    for sweeps in {ARMS[arm].sweeps for arm in arms}
-                }
-                show(name, [by_sweep[ARMS[arm].sweeps] for arm in arms])
+                show(name, partial(runs_on_saver, bench))
     columns = [[min(runs, RUNS_MAX) for runs in column] for column in zip(*table, strict=True)]
     means = [f"{statistics.geometric_mean(column):.1f}" for column in columns]
     print(f"| Geometric mean, a miss as {RUNS_MAX} | {' | '.join(means)} |")
@@ -160,7 +149,6 @@ if __name__ == "__main__":
     parser.add_argument("--shared", type=Path, metavar="FOLDER")
     parser.add_argument("--seeds", type=int, default=5)
     parser.add_argument("--only", default="*", metavar="GLOB")
-    parser.add_argument("--arms", nargs="+", choices=ARMS, default=list(ARMS))
     given = parser.parse_args()
     with suppress(KeyboardInterrupt):
-        in_lab(None, lambda lab: compare(lab, given.shared, given.seeds, given.only, given.arms))
+        in_lab(None, lambda lab: compare(lab, given.shared, given.seeds, given.only))

@@ -33,7 +33,6 @@ from thawline.fuzz.search.plan import Plan
 from thawline.fuzz.search.polish import Polisher, size
 from thawline.fuzz.search.replay import replay_case
 from thawline.fuzz.search.share import Share, Swept, Territory
-from thawline.fuzz.search.steering import Leads
 from thawline.fuzz.search.sweep import Sweep
 from thawline.fuzz.targets.target import GENERATED
 from thawline.models.anomalies import ANOMALIES, Signature
@@ -62,14 +61,6 @@ _REPLAY_SHARE_MAX = 0.5
 
 
 @dataclass(frozen=True)
-class Tactics:
-    """Only the benchmark turns these off, to show what they are worth."""
-
-    steers: bool = True
-    sweeps: bool = True
-
-
-@dataclass(frozen=True)
 class Budget:
     seed: int
     seconds: float | None = 30.0
@@ -88,7 +79,8 @@ class Budget:
     """Reported already, by another part of this search."""
     bounds: Bounds | None = None
     """Enumerate the schedules within these, rather than draw them."""
-    tactics: Tactics = Tactics()
+    sweeps: bool = True
+    """Only a benchmark turns the sweep off, to show what it is worth."""
 
 
 class _BatchOver(KeyboardInterrupt):
@@ -110,7 +102,6 @@ class Campaign:
         self._budget = budget
         self._emit = emit
         self._coverage = Coverage()
-        self._leads = Leads()
         self._unreported: dict[Signature, Verdict] = {}
         """The smallest run seen of each finding that is still to be shrunk."""
         self._muted = set(budget.muted)
@@ -216,8 +207,13 @@ class Campaign:
     def _search(self) -> str:
         if self._budget.bounds:
             return self._enumerate(self._budget.bounds)
+        drawn: st.SearchStrategy[Setup] = setups(
+            self._budget.durabilities,
+            self._modes,
+            programs().map(to_json) if self._is_generated else None,
+        )
         # The sweep needs the graph to stand still, so it cannot serve a drawn program.
-        sweeps = self._budget.tactics.sweeps and not self._is_generated
+        sweeps = self._budget.sweeps and not self._is_generated
         sweep = Sweep(self._explorer, self._setups * sweeps, self._seed, self._territory)
         self._sweep(sweep, _RUNS_OF_OPENING)
         if self._has_enough():
@@ -228,9 +224,8 @@ class Campaign:
             self._explorer.forget_if_large()
             share = min(_RUNS_PER_BATCH + _BATCH_GROWTH * batch, _RUNS_PER_SWEEP)
             self._allow(_RUNS_PER_PROGRAM_BATCH if self._is_generated else share)
-            starts = self._starts()
             # The same seed again, with the finding muted, goes on from where it failed.
-            while self._run_batch(starts, hash((self._seed, batch))):
+            while self._run_batch(drawn, hash((self._seed, batch))):
                 self._polish_the_rest()
                 if self._has_enough():
                     return ""
@@ -242,14 +237,6 @@ class Campaign:
             if idle_batches == _IDLE_BATCHES_MAX:
                 return "the search finds no new schedule any more"
         raise AssertionError
-
-    def _starts(self) -> st.SearchStrategy[Schedule]:
-        drawn = programs().map(to_json) if self._is_generated else None
-        serial = setups(self._budget.durabilities, self._modes, drawn).map(Schedule)
-        leads = self._leads.simplest()
-        if leads and self._budget.tactics.steers and not self._is_generated:
-            return serial | st.sampled_from(leads)
-        return serial
 
     def _sweep(self, sweep: Sweep, runs: int) -> None:
         self._allow(runs)
@@ -267,14 +254,14 @@ class Campaign:
         while self._unreported and not self._has_enough():
             self._shrink_and_report(min(self._unreported, key=lambda s: ANOMALIES.index(s.anomaly)))
 
-    def _run_batch(self, starts: st.SearchStrategy[Schedule], seed: int) -> bool:
+    def _run_batch(self, drawn: st.SearchStrategy[Setup], seed: int) -> bool:
         self._shrink_runs = 0
         with contextlib.suppress(_BatchOver):
             if self._is_generated:
                 limits = _PROGRAMS_PER_BATCH, _STEPS_PER_PROGRAM
-                run_batch(self._explorer, starts, self._visit, seed, *limits)
+                run_batch(self._explorer, drawn, self._visit, seed, *limits)
             else:
-                run_batch(self._explorer, starts, self._visit, seed, _EXAMPLES_PER_BATCH)
+                run_batch(self._explorer, drawn, self._visit, seed, _EXAMPLES_PER_BATCH)
         if self._shrinking is None:
             return False
         self._shrink_and_report(self._shrinking)
@@ -296,7 +283,6 @@ class Campaign:
 
     def _on_run(self, played: Played, verdict: Verdict) -> None:
         self._coverage.add(played)
-        self._leads.note(verdict)
         if self._shrinking:
             self._shrink_runs += 1
         else:

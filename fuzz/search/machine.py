@@ -56,29 +56,25 @@ def _move_rule(name: str) -> Any:
 class ThreadMachine(RuleBasedStateMachine):
     """Callers and faults round one thread. The faults in force decide which rules are open."""
 
-    def __init__(
-        self, explorer: Explorer, starts: st.SearchStrategy[Schedule], visit: Visit
-    ) -> None:
+    def __init__(self, explorer: Explorer, setups: st.SearchStrategy[Setup], visit: Visit) -> None:
         super().__init__()
         self.schedule = Schedule(Setup())
         self.options: Options = {}
         self._explorer = explorer
-        self._starts = starts
+        self._setups = setups
         self._visit = visit
         self._calls_max = math.inf
 
     @initialize(data=st.data())
     def set_up(self, data: st.DataObject) -> None:
-        """Start somewhere along a known run, or the first call would draw all the faults."""
-        start = data.draw(self._starts)
-        self.step_to(Schedule(start.setup))
-        ending = self.step_to(start).ending
-        setup, given = self.schedule.setup, self.schedule.moves
+        """Start somewhere along the serial run, or the first call would draw all the faults."""
+        setup = data.draw(self._setups)
+        serial = self.step_to(Schedule(setup)).ending
         if setup.program is None:  # A drawn program gets too few steps for calls to crowd.
             spare_calls = data.draw(st.sampled_from(_SPARE_CALLS))
             self._calls_max = self._explorer.serial_calls(setup) + spare_calls
-        length = data.draw(st.integers(0 if given else min(1, len(ending)), len(ending)))
-        self.step_to(Schedule(setup, given + ending[:length]))
+        length = data.draw(st.integers(min(1, len(serial)), len(serial)))
+        self.step_to(Schedule(setup, serial[:length]))
 
     invoke = _move_rule("invoke")
     resume = _move_rule("resume")
@@ -121,7 +117,7 @@ class ThreadMachine(RuleBasedStateMachine):
 
 def run_batch(
     explorer: Explorer,
-    starts: st.SearchStrategy[Schedule],
+    setups: st.SearchStrategy[Setup],
     visit: Visit,
     seed: int,
     examples: int,
@@ -134,7 +130,7 @@ def run_batch(
 
     @hypothesis.seed(seed)
     def machine() -> ThreadMachine:
-        return ThreadMachine(explorer, starts, visit)
+        return ThreadMachine(explorer, setups, visit)
 
     with suppress(Diverged, Unsatisfiable), seeding.without_local_constants():
         run_state_machine_as_test(machine, settings=settings)  # type: ignore[arg-type]

@@ -1,35 +1,22 @@
 import pytest
 
+from support.enumerating import outcomes
 from thawline.fuzz.errors import UsageError
 from thawline.fuzz.search.campaign import Budget, fuzz
-from thawline.fuzz.search.exhaustive import Bounds, Enumeration, parse_bounds
+from thawline.fuzz.search.exhaustive import Bounds, parse_bounds
 from thawline.fuzz.search.plan import Plan
 from thawline.fuzz.targets.target import Target
 from thawline.models.commuting import Touch, commutes, leaves_no_trace, touched_by
-from thawline.models.history import CallEnded, EffectRan, Read
-from thawline.models.moves import Setup
 
 SMALL = Bounds(calls=2, preemptions=1)
-
-
-def outcomes(bench, plan, reduces):
-    explorer, seen = bench.explorer(plan), set()
-
-    def note(played, verdict):
-        events = played.history.events
-        ends = sorted(repr(event) for event in events if isinstance(event, CallEnded | EffectRan))
-        last = [event.values for event in events if isinstance(event, Read)][-1]
-        seen.add(repr((ends, last, verdict.signatures)))
-
-    explorer.on_run = note
-    list(Enumeration(explorer, [Setup()], SMALL, reduces))
-    return seen, explorer.runs
 
 
 @pytest.mark.parametrize("guard", ["none", "advisory-lock"])
 def test_the_reduced_search_reaches_the_outcomes_of_the_whole_one(bench, guard):
     plan = Plan(Target("approval", guard))
-    (whole, all_runs), (reduced, runs) = (outcomes(bench, plan, way) for way in (False, True))
+    (whole, all_runs), (reduced, runs) = (
+        outcomes(bench.explorer(plan), SMALL, way) for way in (False, True)
+    )
     assert reduced == whole and len(whole) > 2
     assert runs < all_runs
 

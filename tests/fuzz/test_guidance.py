@@ -11,10 +11,8 @@ from thawline.fuzz.gate.levels import examples
 from thawline.fuzz.search.explorer import Verdict
 from thawline.fuzz.search.plan import Plan
 from thawline.fuzz.search.prices import Prices
-from thawline.fuzz.search.steering import Leads
 from thawline.fuzz.search.sweep import Sweep
 from thawline.fuzz.targets.target import Target
-from thawline.models.anomalies import Signature
 from thawline.models.moves import Disturb, Schedule, Setup, Thaw
 
 
@@ -51,15 +49,6 @@ def test_moves_that_keep_repeating_runs_are_put_off():
         prices.after(verdict(RACE), 1)
         prices.after(verdict(same_worker, is_repeat=True), 1)
     assert prices.doubt(RACE) == 0 < prices.doubt(same_worker)
-
-
-def test_only_a_passing_run_with_a_new_outcome_is_a_lead():
-    leads = Leads()
-    leads.note(verdict(RACE, outcome=1))
-    leads.note(verdict(RACE[:3], outcome=1))
-    leads.note(verdict(RACE[:2], outcome=2))
-    leads.note(verdict(RACE[:1], 3, signatures=(Signature("lost-write", "put", "racing calls"),)))
-    assert [lead.moves for lead in leads.simplest()] == [RACE[:2], RACE]
 
 
 def test_what_a_seed_draws_does_not_depend_on_the_loaded_modules(tmp_path_factory, monkeypatch):
