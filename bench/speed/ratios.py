@@ -26,6 +26,7 @@ from thawline.fuzz.postgres.server import scratch_database
 
 _SECONDS = 20
 _REPEATS = 5
+_TURNS = 3
 _SMALL_APP = [
     *(scaling.SMALL.app, "--input", json.dumps(small_app.INPUT)),
     *("--answer", '"yes"', "--effect", *scaling.SMALL.effects),
@@ -53,8 +54,9 @@ def frontrun(environment: Path, dsn: str) -> dict:
     """Only its mode `process` finishes a schedule of this app."""
     script = Path(__file__).with_name("under_frontrun.py")
     command = [environment / "bin/frontrun", environment / "bin/python", script]
+    began = time.monotonic()
     output = subprocess.check_output([*command, dsn, "process", "0", "60"], text=True)
-    return json.loads(output.splitlines()[-1])
+    return {"wall": time.monotonic() - began} | json.loads(output.splitlines()[-1])
 
 
 def median_of(measure: Callable[[int], float | None], count: int) -> float:
@@ -87,26 +89,33 @@ def compare(dsn: str, environment: Path, seeds: int) -> bool:
         report = fuzz(*_SMALL_APP, "--dsn", dsn, "--seed", 1, "--time", _SECONDS, "--jobs", jobs)
         return report["distinct_schedules"] / report["seconds"]
 
-    def to_duplicate(seed: int) -> float | None:
+    def to_duplicate(seed: int) -> dict:
         limits = ("--contract", "at-most-once", "--max-findings", 1)
-        return fuzz(*_SMALL_APP, "--dsn", dsn, "--seed", seed, *limits)["first_failure_seconds"]
+        return fuzz(*_SMALL_APP, "--dsn", dsn, "--seed", seed, *limits)
 
     def to_exit(seed: int) -> float:
         return fuzz("approval", "--max-findings", 1, "--seed", seed)["wall"]
 
-    floor, stress = plain_loops.floor_and_stress(dsn, _SECONDS / 2)
+    def exhaust(guard: str) -> dict:
+        return fuzz(*_SMALL_APP, "--dsn", dsn, "--exhaustive", "--guard", guard)
+
+    # In turns, so that a slow spell of the machine falls on all alike.
+    turns = [
+        (*plain_loops.floor_and_stress(dsn, _SECONDS / 4), rate(1), rate(2)) for _ in range(_TURNS)
+    ]
+    floor, stress, one_job, two_jobs = map(statistics.median, zip(*turns, strict=True))
+    ours = [to_duplicate(seed) for seed in range(1, seeds + 1)]
     theirs = [frontrun(environment, dsn) for _ in range(_REPEATS)]
     their_rate = statistics.median(one["schedules"] / one["seconds"] for one in theirs)
     their_first = statistics.median(one["first"] or inf for one in theirs)
     print(f"A second: floor {floor:.0f}, stress loop {stress:.0f}, frontrun {their_rate:.1f}\n")
     print("| Figure | thawline | Baseline | Ratio | Target | Holds |\n|---|---|---|---|---|---|")
-    one_job = rate(1)
     start = median_of(lambda _: bare_import() + trio.run(cold_start), _REPEATS)
     held = [
         row("Distinct schedules a second, to the stress loop's trials", one_job, stress, least=0.8),
         row(
             "Seconds to the first duplicate, to frontrun's",
-            median_of(to_duplicate, seeds),
+            statistics.median(one["first_failure_seconds"] or inf for one in ours),
             their_first,
             most=0.1,
         ),
@@ -116,11 +125,16 @@ def compare(dsn: str, environment: Path, seeds: int) -> bool:
             start,
             most=2,
         ),
-        row("Distinct schedules a second of two jobs, to one", rate(2), one_job, least=1.5),
+        row("Distinct schedules a second of two jobs, to one", two_jobs, one_job, least=1.5),
     ]
     for what, (small, large) in in_lab(dsn, scaling.costs).items():
         held.append(row(f"Milliseconds a run, by {what}", large * 1000, small * 1000, most=12))
-    return all(held)
+    walls = [statistics.median(one["wall"] for one in tool) for tool in (ours, theirs)]
+    print("\nFrom start to exit at the first duplicate: {:.1f} s, frontrun {:.1f} s".format(*walls))
+    locked, bare = exhaust("advisory-lock"), exhaust("none")
+    print(f"Behind advisory-lock, in {locked['seconds']:.1f} s: {locked['reason']}")
+    print(f"Bare: {bare['verdict']} after {bare['first_failure_seconds']:.2f} s")
+    return all(held) and locked["exhausted"] and bare["verdict"] == "fail"
 
 
 async def main() -> int:
