@@ -130,7 +130,7 @@ class Terminal:
                 names += f" and {known} known"
             summary = (
                 f"{_count(len(anomalies), 'finding')}{names} in {_count(end.runs, 'run')},"
-                f" {end.distinct_schedules} distinct schedules"
+                f" {_count(end.distinct_schedules, 'distinct schedule')}"
             )
         if end.distinct_programs:
             summary += f" of {_count(end.distinct_programs, 'distinct program')}"

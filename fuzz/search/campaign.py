@@ -198,9 +198,9 @@ class Campaign:
             self._polish_the_rest()
             if self._has_enough() or self._search_runs >= self._runs_max:
                 return ""
-        self._exhausted = True
+        self._exhausted, runs = True, self._search_runs
         return (
-            f"exhausted {enumeration.bounds} in {self._search_runs} schedules;"
+            f"exhausted {enumeration.bounds} in {runs} schedule{'s' * (runs != 1)};"
             f" {enumeration.skipped} points were skipped as equivalent"
         )
 

@@ -94,23 +94,19 @@ class Enumeration:
 
     def _after(self, move: Move, view: View, left: _Left) -> _Left | None:
         """What is left of the bounds after `move`, or None if it lies outside them."""
-        starts = isinstance(move, Start)
+        starts, preemptions = isinstance(move, Start), _PREEMPTIONS.get(move.do, 0)
         if isinstance(move, Start):
-            # The workers are alike, unless a clock is off. An answer goes by id.
-            wanted = "B" if "A" in view.busy_workers else "A"
-            anywhere = "clock-skew" in self._explorer.plan.faults and not view.busy_workers
-            if len(view.busy_workers) >= self.bounds.callers or not (
-                anywhere or move.worker == wanted
-            ):
+            if len(view.busy_workers) >= self.bounds.callers or move.worker in view.busy_workers:
                 return None
             if isinstance(move, Resume) and not move.by_id:
                 return None
+            is_lone_on_b = move.worker == "B" and not view.busy_workers
+            if is_lone_on_b and "clock-skew" not in self._explorer.plan.faults:
+                if view.next_call == 1:  # The workers are alike until one has served a call.
+                    return None
+                preemptions = 1
         faulty = bool((needs(move, view) or frozenset()) - {"overlap"})
-        rest = _Left(
-            left.calls - starts,
-            left.faults - faulty,
-            left.preemptions - _PREEMPTIONS.get(move.do, 0),
-        )
+        rest = _Left(left.calls - starts, left.faults - faulty, left.preemptions - preemptions)
         # A freeze that nothing can race, or outlast, changes nothing.
         alone = not view.busy_workers and not (rest.calls or (rest.faults and self._has_faults()))
         if move.do == "freeze" and alone:

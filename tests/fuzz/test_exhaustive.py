@@ -3,10 +3,11 @@ import pytest
 from support.enumerating import outcomes
 from thawline.fuzz.errors import UsageError
 from thawline.fuzz.search.campaign import Budget, fuzz
-from thawline.fuzz.search.exhaustive import Bounds, parse_bounds
+from thawline.fuzz.search.exhaustive import Bounds, Enumeration, parse_bounds
 from thawline.fuzz.search.plan import Plan
 from thawline.fuzz.targets.target import Target
 from thawline.models.commuting import Touch, commutes, leaves_no_trace, touched_by
+from thawline.models.moves import Resume, Setup
 
 SMALL = Bounds(calls=2, preemptions=1)
 
@@ -34,6 +35,14 @@ def test_only_a_finished_search_is_exhausted(lab, guard, runs, verdict, exhauste
     end = fuzz(lab, Plan(Target("approval", guard)), budget, lambda event: None)
     assert (end.verdict, end.exhausted) == (verdict, exhausted)
     assert ("before the bounds" in end.reason) != exhausted
+
+
+@pytest.mark.parametrize(("preemptions", "workers"), [(0, {"A"}), (1, {"A", "B"})])
+def test_a_lone_call_reaches_the_other_worker_for_one_preemption(bench, preemptions, workers):
+    bounds = Bounds(callers=1, calls=2, preemptions=preemptions)
+    verdicts = Enumeration(bench.explorer(Plan(Target("approval"))), [Setup()], bounds)
+    moves = [move for verdict in verdicts for move in verdict.schedule.moves]
+    assert {move.worker for move in moves if isinstance(move, Resume)} == workers
 
 
 def test_a_step_commutes_only_with_what_cannot_see_it():
