@@ -9,10 +9,12 @@ from thawline.fuzz.worker.protocol import Dice, Progress
 from thawline.models.moves import Disturb, Fault, Move, Schedule, Start
 
 # Copying costs about two runs, which a rare prefix would never pay back.
-_SIGHTINGS_BEFORE_COPYING = 5
+_SIGHTINGS_BEFORE_COPYING = 4
 _COPIES_MAX = 64
 _COUNTED_MAX = 10_000
-_ATTEMPTS_MAX = 4
+# An app that hashes its thread id into a few buckets makes two copies alike by chance.
+_COPIES_ALIKE_MIN = 4
+_FAILED_ATTEMPTS_MAX = 3
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,12 @@ class Copy:
         rows = rows.replace(self.thread_id.encode().hex(), thread_id.encode().hex())
         return replace(self, rows=rows, thread_id=thread_id)
 
+    def is_like(self, other: "Copy") -> bool:
+        """Where Postgres puts a row depends on what it has cleaned up, so their order may vary."""
+        ours = self.under(other.thread_id)
+        has_same_rows = sorted(ours.rows.splitlines()) == sorted(other.rows.splitlines())
+        return has_same_rows and (ours.answers, ours.dice) == (other.answers, other.dice)
+
 
 @dataclass(frozen=True)
 class Prefix:
@@ -41,14 +49,18 @@ class Prefix:
 
 
 class Prefixes:
-    """A copy is used only after two runs, under different thread ids, have made the same one."""
+    """A copy is used only after several runs, under different thread ids, have all made it."""
 
     def __init__(self, enabled: bool) -> None:
         self._enabled = enabled
         self._sightings: Counter[str] = Counter()
         self._attempts: Counter[str] = Counter()
-        self._unconfirmed: dict[str, Copy] = {}
+        self._unconfirmed: dict[str, list[Copy]] = {}
         self._copies: dict[str, Copy] = {}
+
+    @property
+    def in_use(self) -> bool:
+        return bool(self._copies)
 
     def choose(self, schedule: Schedule, faults: Collection[Fault]) -> Copy | Prefix | None:
         """A copy to start from, or a prefix to copy on the way."""
@@ -66,18 +78,23 @@ class Prefixes:
             self._sightings[key] += 1
             is_common = self._sightings[key] >= _SIGHTINGS_BEFORE_COPYING * length**2
             has_room = len(self._attempts) < _COPIES_MAX or key in self._attempts
-            if is_common and has_room and self._attempts[key] < _ATTEMPTS_MAX:
+            failed = self._attempts[key] - len(self._unconfirmed.get(key, ()))
+            if is_common and has_room and failed < _FAILED_ATTEMPTS_MAX:
                 self._attempts[key] += 1
                 return Prefix(key, calls[:length])
         return longest
 
     def offer(self, prefix: Prefix, copy: Copy) -> None:
-        earlier = self._unconfirmed.pop(prefix.key, None)
-        is_confirmed = earlier is not None and earlier.under(copy.thread_id) == copy
-        (self._copies if is_confirmed else self._unconfirmed)[prefix.key] = copy
+        alike = self._unconfirmed.setdefault(prefix.key, [])
+        alike.append(copy)
+        if not alike[0].is_like(copy):
+            self.give_up()
+        elif len(alike) == _COPIES_ALIKE_MIN:
+            self._copies[prefix.key] = self._unconfirmed.pop(prefix.key)[0]
 
     def give_up(self) -> None:
         self._enabled = False
+        self._copies.clear()
 
 
 def _whole_calls(moves: tuple[Move, ...]) -> tuple[Move, ...]:

@@ -116,12 +116,12 @@ class Database:
                     f"INSERT INTO {table} ({columns}) OVERRIDING SYSTEM VALUE SELECT * FROM {copy}"
                 )
         names = [table[1] for table in tables]
-        self._empty = "".join(f"DELETE FROM {name};" for name in reversed(names))
+        self._empty = self._in_order([f"DELETE FROM {name}" for name in reversed(names)])
         self._truncate = f"TRUNCATE {', '.join(names)};" if names else ""
-        self._refill = ";".join([*refill, *self._sequences()])
+        self._refill = self._in_order(refill) + self._sequences()
 
     def copy_rows(self) -> str | None:
-        """SQL for `reset` that brings back the present state, unless there is more to it."""
+        """SQL for `reset` that brings back the present state, a row a line, if rows are all."""
         execute = self._connection.execute
         ((has_more,),) = execute(_HAS_MORE_THAN_ROWS, [self._scratch.name]).fetchall()
         if has_more or self._list_tables() != self._tables:
@@ -131,20 +131,27 @@ class Database:
             columns = [sql.Identifier(name).as_string() for name in names]
             literals = " || ',' || ".join(f"quote_nullable({name}::text)" for name in columns)
             if rows := execute(f"SELECT {literals} FROM {table} ORDER BY ctid").fetchall():
-                values = ",".join(f"({row})" for (row,) in rows)
+                values = ",".join(f"\n({row})\n" for (row,) in rows)
                 refill.append(
                     f"INSERT INTO {table} ({','.join(columns)})"
                     f" OVERRIDING SYSTEM VALUE VALUES {values}"
                 )
-        return ";".join([*refill, *self._sequences()])
+        return self._in_order(refill) + self._sequences()
+
+    def _in_order(self, changes: list[str]) -> str:
+        """Foreign keys in a cycle allow no order, but are checked only when a statement ends."""
+        if changes and _has_cycle(self._tables):
+            parts = ",".join(f"change{n} AS ({change})" for n, change in enumerate(changes))
+            return f"WITH {parts} SELECT;"
+        return "".join(f"{change};" for change in changes)
 
     def _list_tables(self) -> list[_Table]:
         where = {"schema": self._scratch.schema}
         return _parents_first(self._connection.execute(_TABLES, where).fetchall())
 
-    def _sequences(self) -> list[str]:
+    def _sequences(self) -> str:
         rows = self._connection.execute(_SEQUENCES, {"schema": self._scratch.schema}).fetchall()
-        return [sql.SQL("SELECT setval({}, {}, {})").format(*row).as_string() for row in rows]
+        return "".join(sql.SQL("SELECT setval({},{},{});").format(*row).as_string() for row in rows)
 
     def reset(self, refill: str | None = None) -> None:
         self._resets += 1
@@ -170,6 +177,13 @@ class Database:
             Checkpoint(ns, id, parent, step, frozenset(channels))
             for ns, id, parent, step, channels in rows
         )
+
+
+def _has_cycle(parents_first: list[_Table]) -> bool:
+    places = {table[0]: place for place, table in enumerate(parents_first)}
+    return any(
+        places.get(parent, 0) > places[table[0]] for table in parents_first for parent in table[2]
+    )
 
 
 def _parents_first(tables: list[_Table]) -> list[_Table]:

@@ -148,12 +148,15 @@ class Explorer:
 
     def _run_briefly(self, schedule: Schedule) -> tuple[Played, list[Finding]]:
         """A kind of finding is believed only once a run from the very start has shown it."""
+        prefixes = self.engine.prefixes
+        relied_on_copies = prefixes.in_use
         played, findings = self.run(schedule, may_copy=True)
         if played.began_from_copy and not {f.signature for f in findings} <= self._believed:
             brief, (played, findings) = played, self.run(schedule)
             if played.history != brief.history:
-                self.engine.prefixes.give_up()
-                self._forget()
+                prefixes.give_up()
+        if relied_on_copies and not prefixes.in_use:
+            self._forget()
         self._believed.update(finding.signature for finding in findings)
         return played, findings
 

@@ -43,24 +43,28 @@ _OBJECTS_MAX = 200_000
 _IMMUTABLE_TYPE = 1 << 8
 
 # Their globals keep nothing of a thread. Any other library's are searched like the app's own.
-_TRUSTED = re.compile(
-    r"(langchain\w*|langgraph|langsmith|pydantic\w*|psycopg\w*|typing_extensions|thawline)(\.|$)"
+_TRUSTED = frozenset(
+    {
+        *("langchain", "langchain_core", "langgraph", "langsmith", "pydantic", "pydantic_core"),
+        *("psycopg", "psycopg_binary", "psycopg_c", "psycopg_pool", "typing_extensions"),
+        *("thawline", *sys.stdlib_module_names),
+    }
 )
 _VALUES = (
     *(str, bytes, int, float, complex, range, NoneType, EllipsisType, re.Pattern, CodeType, Enum),
     *(date, time, timedelta, tzinfo, Decimal),
 )
 _NO_MEMORY = (
-    *(logging.Logger, ContextVar, GetSetDescriptorType, MemberDescriptorType),
+    *(logging.Logger, GetSetDescriptorType, MemberDescriptorType),
     *(MethodDescriptorType, WrapperDescriptorType),
 )
 # Written in C, yet the garbage collector can list all that they hold.
 _OPEN_TYPES = frozenset(
     {
-        *(object, dict, list, tuple, set, frozenset, deque, defaultdict, OrderedDict),
+        *(dict, list, tuple, set, frozenset, deque, defaultdict, OrderedDict),
         *(CellType, MethodType, BuiltinFunctionType, MappingProxyType, SimpleNamespace),
         *(property, staticmethod, classmethod, GenericAlias, UnionType, functools.partial),
-        type(functools.cache(repr)),
+        *(ContextVar, type(functools.cache(repr))),
     }
 )
 _OUTSIDE_ACTS = frozenset(
@@ -108,16 +112,16 @@ class Residue:
 
     def _survey(self) -> list[object] | None:
         found: list[object] = [_acts().count, len(BATON.timers)]
-        # A function may import the module that it changes, so each of the app's own is a root.
-        waiting = [*self._roots, *(m for name, m in sys.modules.items() if _is_the_apps(name))]
         seen: set[int] = set()
         try:
+            # A function may import the module that it changes, so each of the app's own is a root.
+            waiting = [*self._roots, *filter(_is_the_apps, list(sys.modules.values()))]
             while waiting and len(found) < _OBJECTS_MAX:
                 found.append(thing := waiting.pop())
                 if id(thing) not in seen:
                     seen.add(id(thing))
                     waiting += self._parts(thing)
-        except _Opaque:
+        except Exception:  # Also from an object that will not be looked at.
             return None
         return None if waiting else found
 
@@ -126,9 +130,13 @@ class Residue:
         if issubclass(kind, (*_VALUES, *self._stateless)):
             return ()
         if issubclass(kind, ModuleType):
-            return _members(thing) if _is_searched(thing.__name__) else ()
+            members = _globals(thing)
+            return _named(members) if _is_searched(members.get("__name__")) else ()
+        if _is_stood_in_for(thing if issubclass(kind, type) else kind):
+            return ()
         if issubclass(kind, type):
-            return (*_members(thing), *thing.__bases__) if _is_searched(thing.__module__) else ()
+            own_and_inherited = (*_named(vars(thing)), *thing.__bases__)
+            return own_and_inherited if _is_searched(thing.__module__) else ()
         if kind is FunctionType:
             home = thing.__globals__
             shared = home if _is_searched(home.get("__name__")) else {}
@@ -138,29 +146,32 @@ class Residue:
             return (thing(),)
         if kind is Lock:
             return (thing.locked(),)
-        if issubclass(kind, BaseChatModel) and is_installed(kind.__module__):
-            return ()  # A stand-in replies for it.
         if any(_is_closed(base) for base in kind.__mro__):
             raise _Opaque
         # The collector leaves out a dict's keys if they are all strings.
         return (*gc.get_referents(thing), *(dict.keys(thing) if issubclass(kind, dict) else ()))
 
 
-@functools.cache
 def _is_searched(module: str | None) -> bool:
-    name = str(module)
-    return name.partition(".")[0] not in sys.stdlib_module_names and not _TRUSTED.match(name)
+    return str(module).partition(".")[0] not in _TRUSTED
 
 
-@functools.cache
-def _is_the_apps(module: str) -> bool:
-    if module == "__main__" or not _is_searched(module):
+def _is_the_apps(module: object) -> bool:
+    members = _globals(module) if issubclass(type(module), ModuleType) else {}
+    name, file = members.get("__name__"), members.get("__file__")
+    if not file or name == "__main__" or not _is_searched(name):
         return False
-    return getattr(sys.modules[module], "__file__", None) is not None and not is_installed(module)
+    return "site-packages" not in file.split(os.sep)
 
 
-def _members(owner: object) -> list[object]:
-    return _named(vars(owner))
+def _globals(module: Any) -> dict[str, Any]:
+    """Any plainer look would make a lazy module load."""
+    members: dict[str, Any] = object.__getattribute__(module, "__dict__")
+    return members
+
+
+def _is_stood_in_for(kind: type) -> bool:
+    return BaseChatModel in kind.__mro__ and is_installed(kind.__module__)
 
 
 def _named(names: Any) -> list[object]:
@@ -173,7 +184,8 @@ def _is_closed(kind: type) -> bool:
         vars(kind).get("__new__"), BuiltinFunctionType
     )
     describes_types = kind.__module__.startswith(("typing", "pydantic_core"))
-    return bool(is_in_c) and kind not in _OPEN_TYPES and not describes_types
+    has_fields = kind.__basicsize__ > object.__basicsize__  # A sentinel such as NoDefault has none.
+    return bool(is_in_c) and has_fields and kind not in _OPEN_TYPES and not describes_types
 
 
 def _is_same(before: object, now: object) -> bool:
