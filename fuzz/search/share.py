@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from thawline.models.anomalies import Signature
-from thawline.models.moves import Schedule
+from thawline.models.moves import Disturb, Schedule
 
 Swept: TypeAlias = Mapping[int, tuple[int, ...]]
 """The digest of each schedule that has run, with those of the findings that it gave."""
@@ -42,6 +42,19 @@ def digest(value: object) -> int:
     return int.from_bytes(hashlib.blake2b(text, digest_size=8).digest())
 
 
+def _branch(schedule: Schedule) -> object:
+    """The first disturbance and the move after it. None if the schedule ends before that.
+
+    A successor is known only once its parent has run, so a part takes whole branches. Workers and
+    answers are left out, since schedules that differ only in those often give the same run.
+    """
+    moves = schedule.moves
+    for place, move in enumerate(moves[:-1]):
+        if isinstance(move, Disturb):
+            return schedule.setup, [(m.do, getattr(m, "at", None)) for m in moves[: place + 2]]
+    return None
+
+
 class Territory:
     def __init__(self, share: Share, earlier: Swept, reported: Collection[Signature]) -> None:
         """`reported` is read as it grows."""
@@ -51,12 +64,20 @@ class Territory:
         self._reported = reported
 
     def leaves(self, schedule: Schedule) -> bool:
-        key = digest(schedule)
-        if key % self._share.count != self._share.index:
+        """Whether it need not run for its own sake."""
+        if not self._owns(_branch(schedule) or schedule):
             return True
         # A schedule that failed runs again unless its findings are in this report already.
-        gave = self._earlier.get(key)
+        gave = self._earlier.get(digest(schedule))
         return gave is not None and (not gave or set(gave) <= set(map(digest, self._reported)))
+
+    def leaves_all_from(self, schedule: Schedule) -> bool:
+        """Whether its successors, too, are another's."""
+        branch = _branch(schedule)
+        return branch is not None and not self._owns(branch)
+
+    def _owns(self, part: object) -> bool:
+        return digest(part) % self._share.count == self._share.index
 
     def note(self, schedule: Schedule, signatures: tuple[Signature, ...]) -> None:
         if len(self.swept) < SWEPT_MAX:

@@ -73,8 +73,10 @@ class Sweep:
             return False
         _, cost, setup, moves, last, has_run = heapq.heappop(self._waiting)
         schedule = Schedule(setup, moves if last is None else (*moves, last))
+        if self._territory and self._territory.leaves_all_from(schedule):
+            return True
         if not has_run and self._territory and self._territory.leaves(schedule):
-            # It runs after all if its successors come due, which few do.
+            # It runs after all if its successors come due.
             idle = not (isinstance(last, Disturb) and last.do == "freeze")
             priority = cost + VARIANT * idle + self._luck.random() * FOLLOW_UP
             heapq.heappush(self._waiting, (priority, cost, setup, moves, last, True))
