@@ -94,6 +94,24 @@ def test_each_schedule_belongs_to_one_job_of_one_shard():
         assert sum(not job.leaves(schedule) for job in jobs) == 1
 
 
+def test_a_job_owns_a_race_with_all_that_follows_it():
+    jobs = [Territory(job, {}, ()) for job in Share().split(3)]
+    owners = set()
+    for step in range(20):
+        held = (Invoke(1, "A"), Disturb("freeze", f"put (step {step})"))
+        assert not any(job.leaves_all_from(Schedule(Setup(), held)) for job in jobs)
+        raced = [(*held, Invoke(2, worker), *more) for worker in "AB" for more in ((), held[1:])]
+        (owner,) = {
+            job
+            for job in jobs
+            for moves in raced
+            if not job.leaves_all_from(Schedule(Setup(), moves))
+        }
+        assert not any(owner.leaves(Schedule(Setup(), moves)) for moves in raced)
+        owners.add(owner)
+    assert len(owners) == len(jobs)
+
+
 def test_coverage_is_forgotten_when_any_source_file_changes():
     plan = Plan(Target("app.py:graph"))
     Path("app.py").write_text("import helper")
