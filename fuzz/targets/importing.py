@@ -111,10 +111,16 @@ def add_to_path(folder: Path) -> None:
         sys.path.insert(0, str(folder.resolve()))
 
 
+def globals_of(module: object) -> dict[str, Any]:
+    """Any plainer look would make a lazy module load."""
+    is_module = issubclass(type(module), ModuleType)
+    return object.__getattribute__(module, "__dict__") if is_module else {}
+
+
 def is_installed(module: str) -> bool:
     """Whether it is a library's, rather than the user's or one of the built-in apps."""
-    file = getattr(sys.modules.get(module), "__file__", None) or ""
-    return "site-packages" in Path(file).parts and not module.startswith("thawline.")
+    file = globals_of(sys.modules.get(module)).get("__file__") or ""
+    return "site-packages" in file.split(os.sep) and not module.startswith("thawline.")
 
 
 def own_frames(frames: Iterable[tuple[FrameType, int]]) -> list[tuple[FrameType, int]]:

@@ -35,7 +35,7 @@ from weakref import ReferenceType
 
 from langchain_core.language_models import BaseChatModel
 
-from thawline.fuzz.targets.importing import is_installed
+from thawline.fuzz.targets.importing import globals_of, is_installed
 from thawline.fuzz.worker.baton import BATON
 from thawline.fuzz.worker.threads import Lock
 
@@ -115,7 +115,7 @@ class Residue:
         seen: set[int] = set()
         try:
             # A function may import the module that it changes, so each of the app's own is a root.
-            waiting = [*self._roots, *filter(_is_the_apps, list(sys.modules.values()))]
+            waiting = [*self._roots, *(m for key, m in sys.modules.items() if _is_the_apps(key))]
             while waiting and len(found) < _OBJECTS_MAX:
                 found.append(thing := waiting.pop())
                 if id(thing) not in seen:
@@ -130,7 +130,7 @@ class Residue:
         if issubclass(kind, (*_VALUES, *self._stateless)):
             return ()
         if issubclass(kind, ModuleType):
-            members = _globals(thing)
+            members = globals_of(thing)
             return _named(members) if _is_searched(members.get("__name__")) else ()
         if _is_stood_in_for(thing if issubclass(kind, type) else kind):
             return ()
@@ -156,18 +156,11 @@ def _is_searched(module: str | None) -> bool:
     return str(module).partition(".")[0] not in _TRUSTED
 
 
-def _is_the_apps(module: object) -> bool:
-    members = _globals(module) if issubclass(type(module), ModuleType) else {}
-    name, file = members.get("__name__"), members.get("__file__")
-    if not file or name == "__main__" or not _is_searched(name):
-        return False
-    return "site-packages" not in file.split(os.sep)
-
-
-def _globals(module: Any) -> dict[str, Any]:
-    """Any plainer look would make a lazy module load."""
-    members: dict[str, Any] = object.__getattribute__(module, "__dict__")
-    return members
+def _is_the_apps(key: str) -> bool:
+    """A module may be listed under a key that is not its name."""
+    members = globals_of(sys.modules[key])
+    name, has_file = members.get("__name__", ""), bool(members.get("__file__"))
+    return has_file and name != "__main__" and _is_searched(name) and not is_installed(key)
 
 
 def _is_stood_in_for(kind: type) -> bool:
