@@ -1,6 +1,7 @@
 """What the driver can do, and which faults each move assumes of the world."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
 from thawline.models.reference import Question
@@ -37,6 +38,13 @@ class Gate(NamedTuple):
     """Other work of the same call could go first."""
 
 
+class _Spelt:
+    @cached_property
+    def spelling(self) -> str:
+        """A key to look it up by. It may hold JSON, which has no hash."""
+        return repr(self)
+
+
 @dataclass(frozen=True)
 class Reply:
     """An answer, and the question that its caller saw."""
@@ -53,7 +61,7 @@ class Reply:
 
 
 @dataclass(frozen=True)
-class Invoke:
+class Invoke(_Spelt):
     call: int
     worker: str
     input: int = 0
@@ -61,7 +69,7 @@ class Invoke:
 
 
 @dataclass(frozen=True)
-class Resume:
+class Resume(_Spelt):
     call: int
     worker: str
     replies: tuple[Reply, ...]
@@ -70,14 +78,14 @@ class Resume:
 
 
 @dataclass(frozen=True)
-class Continue:
+class Continue(_Spelt):
     call: int
     worker: str
     do: Literal["continue"] = "continue"
 
 
 @dataclass(frozen=True)
-class Resend:
+class Resend(_Spelt):
     """Send an earlier resume again."""
 
     call: int
@@ -87,7 +95,7 @@ class Resend:
 
 
 @dataclass(frozen=True)
-class Rewind:
+class Rewind(_Spelt):
     """Run from an earlier checkpoint, answering its question if there are `replies`."""
 
     call: int
@@ -98,7 +106,7 @@ class Rewind:
 
 
 @dataclass(frozen=True)
-class Update:
+class Update(_Spelt):
     """`update_state` with the first input as values, at the tip or at `checkpoint`."""
 
     call: int
@@ -108,14 +116,14 @@ class Update:
 
 
 @dataclass(frozen=True)
-class Delete:
+class Delete(_Spelt):
     call: int
     worker: str
     do: Literal["delete"] = "delete"
 
 
 @dataclass(frozen=True)
-class Disturb:
+class Disturb(_Spelt):
     """Run the running call up to the gate `at`, and do something to it there."""
 
     do: Disturbance
@@ -123,27 +131,27 @@ class Disturb:
 
 
 @dataclass(frozen=True)
-class Thaw:
+class Thaw(_Spelt):
     call: int
     do: Literal["thaw"] = "thaw"
 
 
 @dataclass(frozen=True)
-class Expire:
+class Expire(_Spelt):
     """Let an hour pass."""
 
     do: Literal["expire"] = "expire"
 
 
 @dataclass(frozen=True)
-class Skew:
+class Skew(_Spelt):
     worker: str
     seconds: int
     do: Literal["skew"] = "skew"
 
 
 @dataclass(frozen=True)
-class Heal:
+class Heal(_Spelt):
     worker: str
     do: Literal["heal"] = "heal"
 
@@ -154,7 +162,7 @@ Move: TypeAlias = Start | Disturb | Thaw | Expire | Skew | Heal
 
 
 @dataclass(frozen=True)
-class Setup:
+class Setup(_Spelt):
     """What is drawn once per run."""
 
     durability: Durability = "async"
@@ -205,7 +213,7 @@ class View:
     waits_on_row: bool
     """Two waiters on one row race inside Postgres, so no further call may start."""
     if_frozen: "View | None" = None
-    """What they would know had the running call, alone in flight, been frozen before it told
+    """What they would know had the running call, the oldest in flight, been frozen before it told
     them anything."""
 
 

@@ -106,7 +106,7 @@ class Menu:
                 yield from (Skew(worker, seconds) for seconds in (-SKEW_SECONDS, SKEW_SECONDS))
 
     def _disturbances(self, view: View, last: Move | None) -> Iterator[Move]:
-        for how in DISTURBANCE_NEEDS:
+        for how in (how for how, needed in DISTURBANCE_NEEDS.items() if needed <= self.faults):
             for position, gate in enumerate(view.upcoming):
                 standing_there = position == 0 and isinstance(last, Thaw | Disturb)
                 if can_disturb(how, gate.kind) and self._is_worth(how, gate, standing_there):

@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import time
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any
@@ -61,10 +62,12 @@ class Engine:
         self.database = database
         self.prefixes = Prefixes(enabled=self.ready.allows_copies)
         self._name = name
+        self._next_thread_id = _thread_id(name)
         self._hangs_after: set[str] = set()
 
     def new_thread_id(self) -> str:
-        return f"{self._name}_t{next(_thread_numbers):08}"
+        thread_id, self._next_thread_id = self._next_thread_id, _thread_id(self._name)
+        return thread_id
 
     async def play(
         self,
@@ -121,7 +124,7 @@ class Engine:
         shortcut: Copy | Prefix | None = None,
     ) -> Played:
         # A worker that goes once is bad luck, and never a finding. Twice is the target's doing.
-        was_uninvited = False
+        was_uninvited, began = False, time.monotonic()
         for is_repeat in (False, True):
             stage = Stage(self.pool, self.database, setup, self.new_thread_id(), randomness)
             run, tail = Run(stage, inputs, faults), _Tail()
@@ -130,6 +133,7 @@ class Engine:
             self._prepare(run, shortcut)
             # Once a hang is certain, meeting it again must not cost the whole wait.
             is_hasty = bool(self._hangs_after) and not is_repeat
+            stage.may_batch = stage.lists_ahead = self.ready.allows_copies
             stage.narrates = is_repeat or is_hasty
             stage.hang_seconds = _KNOWN_HANG_SECONDS if is_hasty else HANG_SECONDS
             try:
@@ -151,8 +155,11 @@ class Engine:
                     await self.pool.kill_all()
             break
         self.lost_workers += was_uninvited
+        self.pool.core.note_run(len(stage.trace), time.monotonic() - began)
         if stored is None or not self.ready.stock_tables:  # Else it has only just answered.
             self.database.check()  # What calls saw of a dying server is no evidence.
+        elif isinstance(shortcut, Copy):  # The next run mostly starts from the same.
+            self.database.reset_ahead(shortcut.under(self._next_thread_id).rows)
         given = len(run.applied) if tail.given is None else tail.given
         return Played(
             History(tuple(stage.recorder.events), stored, self.ready.keeps_lineage),
@@ -163,7 +170,7 @@ class Engine:
             secrets=self.ready.traits.secrets,
             trace=tuple(stage.trace),
             fingerprint=hashlib.blake2b(
-                repr((setup, stage.trace)).encode(), digest_size=8
+                repr((setup.program, stage.trace)).encode(), digest_size=8
             ).digest(),
             began_from_copy=isinstance(shortcut, Copy),
         )
@@ -182,8 +189,7 @@ class Engine:
 
             stage.start_copying()
             run.at_rest = copy_prefix
-        self.database.renew_pooled_sessions()
-        self.database.reset(rows)
+        stage.reset_database(rows)
         self.pool.zygote.trim_output()
 
     def _blames_target(self, lost: WorkerLost, stage: Stage, is_repeat: bool) -> bool:
@@ -203,6 +209,10 @@ class Engine:
         if self.ready.stock_tables:
             return self.database.stored(run.stage.thread_id)
         return (await run.read(Order("read", with_stored=True))).stored
+
+
+def _thread_id(name: str) -> str:
+    return f"{name}_t{next(_thread_numbers):08}"
 
 
 async def _check_invariants(run: Run) -> None:

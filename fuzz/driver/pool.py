@@ -1,12 +1,14 @@
 """The workers of one target. They serve run after run, since a new process is slow."""
 
 import itertools
+import os
 from contextlib import suppress
 from dataclasses import replace
 
 import psycopg
 import trio
 
+from thawline.fuzz.driver.core import SharedCore
 from thawline.fuzz.driver.workers import Worker, WorkerLost, Zygote
 from thawline.fuzz.errors import UsageError
 from thawline.fuzz.postgres.database import Database
@@ -35,6 +37,7 @@ class Pool:
         self._send_spare, self._spares = trio.open_memory_channel[Worker | Exception](8)
         self._spares_coming = 0
         self._has_killed = False
+        self.core = SharedCore(self._processes)
 
     async def start(self) -> None:
         """Only the first worker creates tables: concurrent calls of `setup()` fail."""
@@ -56,6 +59,14 @@ class Pool:
     @property
     def is_loading(self) -> bool:
         return self._spares_coming > self._spares.statistics().current_buffer_used
+
+    def _processes(self) -> list[int]:
+        """Not the spare, which loads beside the others."""
+        return (
+            [os.getpid()]
+            + [worker.pid for worker in self._workers.values()]
+            + self._database.own_processes()
+        )
 
     def _prepare_spare(self) -> None:
         """Have a worker load in the background, for the next one that is needed."""
@@ -81,6 +92,7 @@ class Pool:
                 await self._end(spare)
 
     async def close(self) -> None:
+        self.core.release()
         for worker in list(self._all):
             with suppress(psycopg.Error):  # A server that has died holds no connections.
                 await self._end(worker)

@@ -71,7 +71,7 @@ class Prefixes:
         longest: Copy | None = None
         calls, key = _whole_calls(schedule.moves), repr((schedule.setup, sorted(faults)))
         for length, call in enumerate(calls, start=1):
-            key += repr(call)
+            key += call.spelling
             if key in self._copies:
                 longest = self._copies[key]
                 continue

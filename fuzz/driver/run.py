@@ -84,10 +84,9 @@ class Run:
         """Let the running call go as far as it can, and look at what callers may do then."""
         stage = self.stage
         upcoming: tuple[Gate, ...] = ()
-        if_frozen = None
-        if self._running is not None:
-            if len(stage.in_flight) == 1 and not stage.cut:
-                if_frozen = self._view({self._running: _FROZEN})
+        running, if_frozen = self._running, None
+        if running is not None:
+            if_frozen = self._view_if_frozen(running)
             upcoming = (await self._drive(None)).passed
         await stage.poll()
         if not stage.in_flight and not self._read_is_fresh:
@@ -97,7 +96,21 @@ class Run:
             if self.at_rest:
                 await self.at_rest()
         standings = {n: flight.standing for n, flight in stage.in_flight.items() if flight.standing}
-        return self._view(standings, upcoming, None if standings else if_frozen)
+        return self._view(standings, upcoming, None if running in standings else if_frozen)
+
+    def _view_if_frozen(self, call: int) -> View | None:
+        """Only if the ending would thaw it first, and a freeze would hold up no other call."""
+        first, *others = self.stage.in_flight.items()
+        if first[0] != call or self.stage.cut:
+            return None
+        standings = {call: _FROZEN}
+        for number, other in others:
+            # Async calls of one worker share a thread.
+            shares_loop = self.stage.setup.use_async and other.worker == first[1].worker
+            if shares_loop or not (other.standing and other.standing.can_move):
+                return None
+            standings[number] = other.standing
+        return self._view(standings)
 
     def _view(
         self,

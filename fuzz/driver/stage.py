@@ -46,6 +46,9 @@ class Stage:
         self.recorder = Recorder()
         self.in_flight: dict[int, InFlight] = {}
         self.narrates = False
+        self.may_batch = False
+        self.lists_ahead = False
+        """Each read may be the last, so Postgres lists the thread's checkpoints meanwhile."""
         self.hang_seconds = HANG_SECONDS
         self.traits = pool.ready.traits
         self.cut: set[str] = set()
@@ -54,18 +57,22 @@ class Stage:
         """Each gate that was passed or disturbed, in order."""
         self._pool = pool
         self._database = database
-        self._setup = setup
+        self.setup = setup
         self.thread_id = thread_id
         self._randomness = randomness
         self._now = EPOCH + randomness * _OTHER_DAY_SECONDS
-        if randomness:
-            database.backends.set_clock(self._now)
         self._begun: set[str] = set()
         self._lives: Counter[str] = Counter()
         self._blocked: dict[str, frozenset[str]] = {}
         self._answers: list[Progress] | None = None
         self._copied_answers: deque[Progress] = deque()
         self._dice: Mapping[str, Dice] = {}
+
+    def reset_database(self, rows: str | None) -> None:
+        self._database.renew_pooled_sessions()
+        self._database.reset(rows)
+        if self._now != EPOCH:
+            self._database.backends.set_clock(self._now)
 
     def start_from(self, copy: Copy) -> None:
         """The run's first calls go to no worker: the copy answers for them."""
@@ -90,6 +97,8 @@ class Stage:
     async def drive(self, call: int, disturb: Disturb | None = None) -> Progress:
         flight = self.in_flight[call]
         name, order, flight.unsent = flight.worker, flight.unsent, None
+        if self.lists_ahead and order and order.kind == "read" and not self._copied_answers:
+            self._database.list_ahead(self.thread_id)
         others = [other.standing for number, other in self.in_flight.items() if number != call]
         progress = await self._ask(
             name,
@@ -100,6 +109,9 @@ class Stage:
                 until=disturb.at if disturb else None,
                 then=disturb.do if disturb else None,
                 patient=not any(standing and standing.can_move for standing in others),
+                batches=self.may_batch
+                and not (disturb and disturb.at.startswith("sql "))
+                and all(other and other.can_move and not other.in_transaction for other in others),
                 begin=self._begin(name),
             ),
         )
@@ -119,7 +131,7 @@ class Stage:
             name,
             self.thread_id,
             f"{self._randomness} {name} {self._lives[name]}",
-            self._setup,
+            self.setup,
             tick_seconds=_TICK_SECONDS + self._randomness * _OTHER_TICK_SECONDS,
             replaces_crashed=self._lives[name] > 0,
             narrates=self.narrates,

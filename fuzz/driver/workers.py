@@ -52,7 +52,7 @@ async def _receive_exactly(stream: trio.SocketStream, size: int) -> bytes:
 class Worker:
     def __init__(self, pid: int, channel: socket.socket, tag: str) -> None:
         self.tag = tag
-        self._pid = pid
+        self.pid = pid
         self._channel = channel
         channel.setblocking(False)
         self._incoming = select.poll()
@@ -99,7 +99,7 @@ class Worker:
 
     async def kill(self) -> None:
         with suppress(ProcessLookupError):
-            os.kill(self._pid, signal.SIGKILL)
+            os.kill(self.pid, signal.SIGKILL)
         # Its end closes when it is really dead, unless a child of its own keeps that open.
         with trio.move_on_after(1, shield=True), suppress(ConnectionError):
             while True:

@@ -21,9 +21,14 @@ class Backends:
         self._connection = pq.PGconn.connect(dsn.encode())
         if self._connection.status != pq.ConnStatus.OK:
             raise OperationalError(self._connection.get_error_message())
+        self._prepared: dict[str, bytes] = {}
 
     def close(self) -> None:
         self._connection.finish()
+
+    def processes(self, prefix: str) -> list[int]:
+        query = f"SELECT pid {_OURS} AND starts_with(application_name, $1)"
+        return list(map(int, self._column(query, prefix)))
 
     def lock_awaited(self, name: str) -> str | None:
         """The kind of lock that the connection waits for, such as `advisory`, if any."""
@@ -74,7 +79,17 @@ class Backends:
             select.select([], [], [], _POLL_SECONDS)  # A worker's `sleep` is virtual.
 
     def _column(self, query: str, *parameters: str) -> list[str]:
-        result = self._connection.exec_params(query.encode(), [p.encode() for p in parameters])
-        if result.status != pq.ExecStatus.TUPLES_OK:
-            raise OperationalError(result.get_error_message())
+        # To plan a query of these views takes longer than to run it.
+        if query not in self._prepared:
+            name = f"thawline_{len(self._prepared)}".encode()
+            _check(self._connection.prepare(name, query.encode()))
+            self._prepared[query] = name
+        values = [parameter.encode() for parameter in parameters]
+        result = _check(self._connection.exec_prepared(self._prepared[query], values))
         return [bytes(result.get_value(row, 0) or b"").decode() for row in range(result.ntuples)]
+
+
+def _check(result: pq.abc.PGresult) -> pq.abc.PGresult:
+    if result.status not in (pq.ExecStatus.TUPLES_OK, pq.ExecStatus.COMMAND_OK):
+        raise OperationalError(result.get_error_message())
+    return result

@@ -1,9 +1,13 @@
 """The driver's own hold on the scratch database: its clock, its reset, and what it stores."""
 
+import json
+from contextlib import suppress
+
 import psycopg
 from psycopg import sql
 
 from thawline.fuzz.postgres.backends import Backends
+from thawline.fuzz.postgres.errands import Errands
 from thawline.fuzz.postgres.server import Scratch
 from thawline.models.history import Checkpoint
 
@@ -38,8 +42,9 @@ _HAS_MORE_THAN_ROWS = """
         WHERE starts_with(application_name, %s) AND pid <> pg_backend_pid()
     )
 """
-_STORED = """
-    SELECT checkpoint_ns, checkpoint_id, nullif(parent_checkpoint_id, checkpoint_id),
+_PREPARE_STORED = """
+    PREPARE thawline_stored(text) AS SELECT json_agg(json_build_array(
+        checkpoint_ns, checkpoint_id, nullif(parent_checkpoint_id, checkpoint_id),
         coalesce((metadata ->> 'step')::int, -1),
         ARRAY(
             SELECT jsonb_object_keys(checkpoint -> 'channel_values')
@@ -47,14 +52,14 @@ _STORED = """
             WHERE (b.thread_id, b.checkpoint_ns) = (c.thread_id, c.checkpoint_ns)
                 AND b.version = checkpoint -> 'channel_versions' ->> b.channel AND b.type <> 'empty'
         )
-    FROM checkpoints c WHERE thread_id = %s ORDER BY checkpoint_id
+    ) ORDER BY checkpoint_id) FROM checkpoints c WHERE thread_id = $1
 """
 
 _Table = tuple[int, str, list[int], list[str]]
 
 
 class Database:
-    """The driver waits for each answer anyway, so these calls simply block."""
+    """The driver waits for each answer anyway, so these calls block, unless they work ahead."""
 
     def __init__(self, scratch: Scratch, pooler_dsn: str | None) -> None:
         self._scratch = scratch
@@ -64,8 +69,13 @@ class Database:
             if pooler_dsn
         ]
         self._connection = psycopg.connect(
-            scratch.dsn, autocommit=True, application_name=f"{scratch.name}_driver"
+            scratch.dsn,
+            autocommit=True,
+            application_name=f"{scratch.name}_driver",
+            client_encoding="UTF8",
         )
+        self._errands = Errands(self._connection)
+        self._has_prepared = False
         self._empty = self._truncate = self._refill = ""
         self._tables: list[_Table] = []
         self._resets = 0
@@ -84,7 +94,15 @@ class Database:
 
     def check(self) -> None:
         """Raise if the server has gone or restarted since this connected."""
+        self._errands.finish()
         self._connection.execute("SELECT")
+
+    def own_processes(self) -> list[int]:
+        """The server's processes that serve the workers. None of a server that is the user's."""
+        if self._scratch.is_embedded:
+            with suppress(psycopg.Error):  # A server that has died is noticed by the next run.
+                return self.backends.processes(f"{self._scratch.name}_w")
+        return []
 
     def clear(self, now: float) -> None:
         """Drop what an earlier target made, and install the virtual clock."""
@@ -122,6 +140,7 @@ class Database:
 
     def copy_rows(self) -> str | None:
         """SQL for `reset` that brings back the present state, a row a line, if rows are all."""
+        self._errands.finish()
         execute = self._connection.execute
         ((has_more,),) = execute(_HAS_MORE_THAN_ROWS, [self._scratch.name]).fetchall()
         if has_more or self._list_tables() != self._tables:
@@ -154,10 +173,17 @@ class Database:
         return "".join(sql.SQL("SELECT setval({},{},{});").format(*row).as_string() for row in rows)
 
     def reset(self, refill: str | None = None) -> None:
+        self._errands.run(self._resetting(refill))
         self._resets += 1
+
+    def reset_ahead(self, refill: str) -> None:
+        """Begin the `reset` that is likely to come next."""
+        self._errands.send(self._resetting(refill))
+
+    def _resetting(self, refill: str | None) -> str:
         # Deleting is quicker, but nothing vacuums what it leaves.
-        empty = self._empty if self._resets % _RUNS_PER_TRUNCATE else self._truncate
-        self._connection.execute((empty + (refill or self._refill)).encode(), prepare=False)
+        empty = self._empty if (self._resets + 1) % _RUNS_PER_TRUNCATE else self._truncate
+        return empty + (refill or self._refill)
 
     def renew_pooled_sessions(self) -> None:
         """Leave PgBouncer a stack of idle sessions, without the locks that their clients left.
@@ -172,11 +198,21 @@ class Database:
 
     def stored(self, thread_id: str) -> tuple[Checkpoint, ...]:
         """The stock saver's checkpoints, read from its tables without its help."""
-        rows = self._connection.execute(_STORED, [thread_id]).fetchall()
+        rows = json.loads(self._errands.run(self._listing(thread_id)) or "[]")
         return tuple(
             Checkpoint(ns, id, parent, step, frozenset(channels))
             for ns, id, parent, step, channels in rows
         )
+
+    def list_ahead(self, thread_id: str) -> None:
+        """Begin `stored`. Call it again whenever the thread may have changed since."""
+        self._errands.send(self._listing(thread_id))
+
+    def _listing(self, thread_id: str) -> str:
+        if not self._has_prepared:
+            self._errands.run(_PREPARE_STORED)
+            self._has_prepared = True
+        return f"EXECUTE thawline_stored({sql.quote(thread_id)})"
 
 
 def _has_cycle(parents_first: list[_Table]) -> bool:

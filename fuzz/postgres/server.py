@@ -28,6 +28,7 @@ class Scratch:
     """Unique to this command. It begins the names of its connections and threads."""
     schema: str | None = None
     """Set when the scratch area is a schema in a database that holds other things."""
+    is_embedded: bool = False
 
 
 @asynccontextmanager
@@ -42,6 +43,7 @@ async def scratch_database(dsn: str | None) -> AsyncIterator[Scratch]:
                 )
                 + " sslmode=disable options=''",
                 name,
+                is_embedded=True,
             )
         return
     dsn = _checked(dsn)

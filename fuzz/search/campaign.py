@@ -42,8 +42,10 @@ from thawline.strategies.moves import setups
 from thawline.strategies.programs import programs
 
 _EXAMPLES_PER_BATCH = 40
-_RUNS_PER_BATCH = 12
-_BATCH_GROWTH = 2  # The sweep finds most at first, and ever less as it goes outward.
+# The sweep finds most at first, and ever less as it goes outward. So batches grow, and twice as
+# fast if there are several faults, since it is slow to combine them.
+_RUNS_PER_BATCH = 6
+_BATCH_GROWTH = 1
 _RUNS_OF_OPENING = 20
 _RUNS_PER_SWEEP = 80
 _IDLE_BATCHES_MAX = 4
@@ -218,11 +220,11 @@ class Campaign:
         self._sweep(sweep, _RUNS_OF_OPENING)
         if self._has_enough():
             return ""
-        idle_batches = 0
+        idle_batches, weight = 0, 1 if self._explorer.plan.faults == ("overlap",) else 2
         for batch in itertools.count():
             runs_before = self._search_runs
             self._explorer.forget_if_large()
-            share = min(_RUNS_PER_BATCH + _BATCH_GROWTH * batch, _RUNS_PER_SWEEP)
+            share = min((_RUNS_PER_BATCH + _BATCH_GROWTH * batch) * weight, _RUNS_PER_SWEEP)
             self._allow(_RUNS_PER_PROGRAM_BATCH if self._is_generated else share)
             # The same seed again, with the finding muted, goes on from where it failed.
             while self._run_batch(drawn, hash((self._seed, batch))):

@@ -118,6 +118,10 @@ class Explorer:
     def is_cached(self, schedule: Schedule) -> bool:
         return self._node(schedule).verdict is not None
 
+    def knows(self, schedule: Schedule) -> bool:
+        """Whether `visit` would answer without a run."""
+        return self.is_cached(schedule) or self._foresee(schedule) is not None
+
     def visit(self, schedule: Schedule) -> Verdict:
         self.lab.check()
         node = self._node(schedule)
@@ -130,7 +134,7 @@ class Explorer:
         return node.verdict
 
     def _foresee(self, schedule: Schedule) -> Verdict | None:
-        """A lone call that is frozen and then thawed repeats the run in which it was not."""
+        """The ending thaws the oldest call first, so to freeze that one last changes no order."""
         last = schedule.moves[-1] if schedule.moves else None
         if not (isinstance(last, Disturb) and last.do == "freeze"):
             return None
@@ -211,7 +215,8 @@ class Explorer:
         outcome = _outcome(played, futile)
         first = Verdict(schedule, played.ending, signatures, played.needed, outcome, None, futile)
         answers = [r.answer for m in played.moves if isinstance(m, Resume) for r in m.replies]
-        sight = hash((played.fingerprint, outcome, signatures, frozenset(map(canonical, answers))))
+        given = frozenset(map(canonical, answers))
+        sight = hash((setup.spelling, played.fingerprint, outcome, signatures, given))
         trace = played.trace if self._keeps_traces else ()
         first = replace(first, trace=trace, is_repeat=sight in self._sights)
         self._sights.add(sight)
@@ -229,7 +234,8 @@ class Explorer:
 
     def _node(self, schedule: Schedule) -> _Node:
         node = self._root
-        for key in map(repr, (schedule.setup, *schedule.moves)):
+        for part in (schedule.setup, *schedule.moves):
+            key = part.spelling
             if key not in node.children:
                 node.children[key] = _Node()
                 self._nodes += 1

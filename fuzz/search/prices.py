@@ -1,7 +1,5 @@
 """What each departure from the serial run costs the sweep. Only the order of the sums matters."""
 
-from collections import Counter
-
 from thawline.fuzz.search.explorer import Verdict
 from thawline.models.moves import Disturb, Expire, Move, Resume, Start, View, calls_in
 
@@ -12,9 +10,10 @@ _GATE_COSTS = {"effect": 0.0, "model": 0.0, "write": 0.1, "chunk": 0.2, "sql": 0
 _DULL_GATE = 0.5
 _DELAY = 0.1
 _INSIDE_SAVER = 1.0
-_SURPLUS_CALL = 0.75  # Each one makes the run longer, and nearly always gives a new outcome.
+_SURPLUS_CALL = 1.5  # Each one makes the run longer, and nearly always gives a new outcome.
+_SURPLUS_CALL_MIN = 0.75
 _UNCOPIED = 1.0
-_REPEAT = 1.5
+_REPEAT = 1.5  # What can follow a repeat can mostly follow the run that it repeats.
 _NEW_OUTCOME_DISCOUNT = 0.4
 
 
@@ -24,8 +23,6 @@ class Prices:
     def __init__(self) -> None:
         self.serial_calls = 0
         self._outcomes: set[int] = set()
-        self._tried: Counter[object] = Counter()
-        self._repeated: Counter[object] = Counter()
 
     def of(
         self, move: Move, first_of_its_rule: Move, before: tuple[Move, ...], view: View
@@ -37,36 +34,29 @@ class Prices:
         price += _SURPLUS_CALL * (isinstance(move, Start) and calls_in(before) > self.serial_calls)
         return price + _UNCOPIED * _deepens_first_call(move, before)
 
-    def doubt(self, moves: tuple[Move, ...]) -> float:
-        """How much later to try these, because moves like their last have mostly repeated a run."""
-        kind = _kind(moves)
-        return _REPEAT * self._repeated[kind] / (self._tried[kind] + 2)
-
     def after(self, verdict: Verdict, cost: float) -> float:
         """The cost from which the successors of a run start."""
         moves = verdict.schedule.moves
         last = moves[-1] if moves else None
         if isinstance(last, Start) or (isinstance(last, Disturb) and last.do == "delay"):
-            self._tried[_kind(moves)] += 1
-            self._repeated[_kind(moves)] += verdict.is_repeat
-            cost += VARIANT * verdict.is_repeat
+            cost += _REPEAT * verdict.is_repeat
         if verdict.outcome not in self._outcomes:
             self._outcomes.add(verdict.outcome)
             # Never below what its depth costs, or one path could run away with the search.
             floor = DEPARTURE * sum(isinstance(move, Disturb) for move in moves)
-            floor += _SURPLUS_CALL * max(0, calls_in(moves) - self.serial_calls - 1)
+            floor += _SURPLUS_CALL_MIN * max(0, calls_in(moves) - self.serial_calls - 1)
             cost = max(min(cost, floor), cost - _NEW_OUTCOME_DISCOUNT)
         if isinstance(last, Start) and last.call in verdict.futile:
             cost += DEPARTURE  # What can follow it could have come in its place.
         return cost
 
 
-def _kind(moves: tuple[Move, ...]) -> object:
-    """Of the last move, together with the one before it."""
-    return tuple(
-        (move.do, *(getattr(move, name, None) for name in ("worker", "by_id")))
-        for move in moves[-2:]
-    ), getattr(moves[-1], "at", None)
+def without_copy(move: Move, before: tuple[Move, ...]) -> float:
+    """Once copies are in use, a run that cannot start from one costs nearly two that can."""
+    if len(before) < 2 or not isinstance(before[1], Disturb):
+        return 0.0
+    is_first_race = isinstance(before[-1], Disturb) and before[-1].do == "freeze"
+    return _UNCOPIED * (not is_first_race)
 
 
 def _deepens_first_call(move: Move, before: tuple[Move, ...]) -> bool:
@@ -90,6 +80,8 @@ def _price(move: Move, first_of_its_rule: Move, view: View, before: tuple[Move, 
         kind = next(gate.kind for gate in view.upcoming if gate.label == move.at)
         inside_saver = kind == "sql" and " in " in move.at
         price = _INSIDE_SAVER if inside_saver else _GATE_COSTS.get(kind, _DULL_GATE)
+        if move.at == view.upcoming[0].label and view.busy_workers:
+            price += DEPARTURE  # To hold a racing call at its first gate is to make it later.
         return DEPARTURE + price + _DELAY * (move.do == "delay")
     follows_up = isinstance(move, Start | Expire) and len(view.busy_workers) == 1
     price = FOLLOW_UP if follows_up and view.thawable else DEPARTURE

@@ -67,6 +67,8 @@ class Territory:
         """Whether it need not run for its own sake."""
         if not self._owns(_branch(schedule) or schedule):
             return True
+        if not self._earlier:
+            return False
         # A schedule that failed runs again unless its findings are in this report already.
         gave = self._earlier.get(digest(schedule))
         return gave is not None and (not gave or set(gave) <= set(map(digest, self._reported)))
@@ -77,7 +79,7 @@ class Territory:
         return branch is not None and not self._owns(branch)
 
     def _owns(self, part: object) -> bool:
-        return digest(part) % self._share.count == self._share.index
+        return self._share.count == 1 or digest(part) % self._share.count == self._share.index
 
     def note(self, schedule: Schedule, signatures: tuple[Signature, ...]) -> None:
         if len(self.swept) < SWEPT_MAX:

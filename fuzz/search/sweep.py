@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from thawline.fuzz.search.explorer import Explorer, Verdict
-from thawline.fuzz.search.prices import FOLLOW_UP, VARIANT, Prices
+from thawline.fuzz.search.prices import FOLLOW_UP, VARIANT, Prices, without_copy
+from thawline.fuzz.search.repeats import Repeats
 from thawline.fuzz.search.share import Territory
 from thawline.models.moves import (
     Disturb,
@@ -38,7 +39,10 @@ class Sweep:
         self._territory = territory
         self._luck = random.Random(seed)
         self._waiting: list[_Waiting] = []
+        self._suspects: list[_Waiting] = []
+        """They have come due, and wait for the ration of repeats."""
         self._prices = Prices()
+        self._repeats = Repeats()
         self._opening = self._race_each_effect(setups[0]) if setups else iter(())
         for setup in setups:
             self._push(VARIANT * (setup != setups[0]), setup, (), None)
@@ -69,9 +73,11 @@ class Sweep:
             if not (self._territory and self._territory.leaves(opening)):
                 self._visit(opening)
             return True
-        if not self._waiting:
+        is_suspect = bool(self._suspects) and (self._repeats.allows_suspect() or not self._waiting)
+        if not (self._waiting or is_suspect):
             return False
-        _, cost, setup, moves, last, has_run = heapq.heappop(self._waiting)
+        due = heapq.heappop(self._suspects if is_suspect else self._waiting)
+        _, cost, setup, moves, last, has_run = due
         schedule = Schedule(setup, moves if last is None else (*moves, last))
         if self._territory and self._territory.leaves_all_from(schedule):
             return True
@@ -81,7 +87,10 @@ class Sweep:
             priority = cost + VARIANT * idle + self._luck.random() * FOLLOW_UP
             heapq.heappush(self._waiting, (priority, cost, setup, moves, last, True))
             return True
-        verdict = self._visit(schedule)
+        if not (has_run or is_suspect) and self._is_suspect(schedule):
+            heapq.heappush(self._suspects, due)
+            return True
+        verdict = self._visit(schedule, is_suspect)
         if has_run:
             self._push_successors(verdict, cost)
             return True
@@ -92,8 +101,14 @@ class Sweep:
         heapq.heappush(self._waiting, (priority, cost, setup, moves, last, True))
         return True
 
-    def _visit(self, schedule: Schedule) -> Verdict:
+    def _is_suspect(self, schedule: Schedule) -> bool:
+        return self._repeats.suspects(schedule) and not self._explorer.knows(schedule)
+
+    def _visit(self, schedule: Schedule, is_suspect: bool = False) -> Verdict:
+        runs_before = self._explorer.runs
         verdict = self._explorer.visit(schedule)
+        if self._explorer.runs > runs_before:
+            self._repeats.note(verdict, is_suspect)
         if self._territory:
             self._territory.note(schedule, verdict.signatures)
         return verdict
@@ -110,12 +125,15 @@ class Sweep:
                 for move in self._luck.sample(options, len(options)):
                     if here.view and (move,) != verdict.ending[spelt : spelt + 1]:
                         price = self._prices.of(move, options[0], prefix.moves, here.view)
+                        price += (
+                            without_copy(move, prefix.moves) * self._explorer.engine.prefixes.in_use
+                        )
                         alike[price] += 1
                         price += _CROWDING * (alike[price] - 1)
-                        price += self._prices.doubt((*prefix.moves, move))
                         self._push(cost + price, setup, prefix.moves, move)
-        if len(self._waiting) > _WAITING_MAX:
-            self._waiting = heapq.nsmallest(_WAITING_MAX // 2, self._waiting)
+        for queue in (self._waiting, self._suspects):
+            if len(queue) > _WAITING_MAX:
+                queue[:] = heapq.nsmallest(_WAITING_MAX // 2, queue)
 
     def _push(self, cost: float, setup: Setup, moves: tuple[Move, ...], last: Move | None) -> None:
         priority = cost + self._luck.random() * _LUCK

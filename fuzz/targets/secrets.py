@@ -59,7 +59,8 @@ def withhold(value: Value, secrets: Secrets) -> Value:
     elif isinstance(value, dict):
         result = {key: withhold(item, secrets) for key, item in value.items()}
     elif dataclasses.is_dataclass(value) and not isinstance(value, type):
-        changes = {name: withhold(part, secrets) for name, part in vars(value).items()}
+        names = [field.name for field in dataclasses.fields(value)]
+        changes = {name: withhold(getattr(value, name), secrets) for name in names}
         result = dataclasses.replace(value, **changes)
     return result  # type: ignore[no-any-return]
 

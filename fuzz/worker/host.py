@@ -69,6 +69,7 @@ class Host:
 
     def drive(self, drive: Drive) -> Progress:
         self._see(drive.world)
+        self.link.batches = drive.batches
         if drive.begin:
             self._begin_run(drive.begin)
         if drive.order:

@@ -21,6 +21,8 @@ from thawline.fuzz.worker.protocol import Access
 
 # Only how soon to ask the server whether a silent statement is blocked; never what happens.
 _ASK_AFTER_SECONDS = 0.003
+# Most replies come sooner than a core that has gone idle would wake.
+_GLANCES_MAX = 300
 
 _IDLE_TIMEOUT = "idle_in_transaction_session_timeout"
 
@@ -32,6 +34,7 @@ class Link:
         self.network: Network | None = None
         self.connected = True
         self.was_cut = False
+        self.batches = False
         self.blocked_elsewhere: frozenset[str] = frozenset()
         self.blocked_here: set[str] = set()
         self._tag = tag
@@ -140,6 +143,10 @@ def in_transaction(call: Call) -> bool:
 
 def _ready(connection: Any, wanted: int) -> int:
     fd = [connection.pgconn.socket]
+    for _ in range(_GLANCES_MAX * (wanted == Wait.R)):
+        if select.select(fd, [], [], 0)[0]:
+            return Wait.R
+        os.sched_yield()
     readable, writable, _ = select.select(
         fd if wanted & Wait.R else [], fd if wanted & Wait.W else [], [], _ASK_AFTER_SECONDS
     )

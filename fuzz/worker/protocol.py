@@ -174,6 +174,8 @@ class Drive:
     then: Disturbance | None = None
     patient: bool = False
     """No other call can move, so this one may sleep for as long as it likes."""
+    batches: bool = False
+    """Nothing can hold or block a stock saver's write, so its statements may travel together."""
     begin: Begin | None = None
 
 

@@ -101,7 +101,7 @@ class Residue:
     def __init__(self, roots: Iterable[object], stateless: tuple[type, ...]) -> None:
         """What instances of `stateless` keep, they keep in the database."""
         self._roots = tuple(roots)
-        self._stateless = (*stateless, *_NO_MEMORY)
+        self._leaves: tuple[type, ...] = (*_VALUES, *stateless, *_NO_MEMORY)
         self._before = self._survey()
 
     def is_none(self) -> bool:
@@ -118,16 +118,17 @@ class Residue:
             waiting = [*self._roots, *(m for key, m in sys.modules.items() if _is_the_apps(key))]
             while waiting and len(found) < _OBJECTS_MAX:
                 found.append(thing := waiting.pop())
-                if id(thing) not in seen:
-                    seen.add(id(thing))
+                # Its address, as `id` gives it, but without a call of every audit hook.
+                if (address := object.__hash__(thing)) not in seen:
+                    seen.add(address)
                     waiting += self._parts(thing)
         except Exception:  # Also from an object that will not be looked at.
             return None
         return None if waiting else found
 
     def _parts(self, thing: Any) -> Iterable[object]:
-        kind = type(thing)
-        if issubclass(kind, (*_VALUES, *self._stateless)):
+        kind: Any = type(thing)
+        if issubclass(kind, self._leaves):
             return ()
         if issubclass(kind, ModuleType):
             members = globals_of(thing)
@@ -146,7 +147,7 @@ class Residue:
             return (thing(),)
         if kind is Lock:
             return (thing.locked(),)
-        if any(_is_closed(base) for base in kind.__mro__):
+        if _has_closed_base(kind):
             raise _Opaque
         # The collector leaves out a dict's keys if they are all strings.
         return (*gc.get_referents(thing), *(dict.keys(thing) if issubclass(kind, dict) else ()))
@@ -170,6 +171,11 @@ def _is_stood_in_for(kind: type) -> bool:
 def _named(names: Any) -> list[object]:
     """Without the interpreter's and pydantic's own bookkeeping."""
     return [value for name, value in names.items() if not name.startswith(("__", "_abc_"))]
+
+
+@functools.lru_cache(maxsize=1024)
+def _has_closed_base(kind: type) -> bool:
+    return any(map(_is_closed, kind.__mro__))
 
 
 def _is_closed(kind: type) -> bool:

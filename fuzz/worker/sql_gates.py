@@ -1,7 +1,8 @@
 """Makes each psycopg statement and each commit a gate, whoever sends it."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import lru_cache, wraps
 from inspect import iscoroutinefunction
@@ -56,7 +57,7 @@ def install(link: Link) -> None:
 
     for cursor_class in (psycopg.Cursor, psycopg.AsyncCursor):
         for method in ("execute", "executemany"):
-            _flush_after(cursor_class, method)
+            _flush_after(cursor_class, method, link)
             _gate_before(cursor_class, method, statement)
     for connection_class in (psycopg.Connection, psycopg.AsyncConnection):
         _gate_before(connection_class, "commit", ends_transaction)
@@ -100,30 +101,54 @@ def _gate_before(owner: type, name: str, describe: Callable[..., str | None]) ->
     _replace(owner, name, agated if iscoroutinefunction(original) else gated)
 
 
-def _flush_after(owner: type, name: str) -> None:
-    """In pipeline mode `execute` may return before the server has run the statement."""
+def _flush_after(owner: type, name: str, link: Link) -> None:
+    """In pipeline mode `execute` may return before the server has run the statement.
+
+    So wait for it, or else keep it back whole until the commit. Either way nothing races.
+    """
     original = getattr(owner, name)
 
     def timed(query: Any) -> Any:
         return _on_virtual_clock(query) if isinstance(query, str) else query
 
+    def is_batched(pipeline: Any) -> bool:
+        return pipeline is not None and link.batches and enclosing.get().startswith("put")
+
     @wraps(original)
     def flushed(cursor: Any, query: Any, *args: Any, **kwargs: Any) -> Any:
+        pipeline = cursor.connection._pipeline
+        if is_batched(pipeline):
+            with _keeping_back(pipeline):
+                return original(cursor, timed(query), *args, **kwargs)
         result = original(cursor, timed(query), *args, **kwargs)
-        if pipeline := cursor.connection._pipeline:
+        if pipeline:
             with cursor.connection.lock:
                 cursor.connection.wait(pipeline._fetch_gen(flush=True))
         return result
 
     @wraps(original)
     async def aflushed(cursor: Any, query: Any, *args: Any, **kwargs: Any) -> Any:
+        pipeline = cursor.connection._pipeline
+        if is_batched(pipeline):
+            with _keeping_back(pipeline):
+                return await original(cursor, timed(query), *args, **kwargs)
         result = await original(cursor, timed(query), *args, **kwargs)
-        if pipeline := cursor.connection._pipeline:
+        if pipeline:
             async with cursor.connection.lock:
                 await cursor.connection.wait(pipeline._fetch_gen(flush=True))
         return result
 
     _replace(owner, name, aflushed if iscoroutinefunction(original) else flushed)
+
+
+@contextmanager
+def _keeping_back(pipeline: Any) -> Iterator[None]:
+    """Statements stay in psycopg's queue, which it sends when the pipeline ends."""
+    pipeline._communicate_gen = tuple
+    try:
+        yield
+    finally:
+        del pipeline._communicate_gen
 
 
 def _name_connections(owner: Any, link: Link) -> None:

@@ -47,10 +47,11 @@ def ledger(facts: Facts) -> list[Entry]:
 def check_no_duplicate_effect(facts: Facts, legal: LegalOutcomes) -> Iterator[Result]:
     """A task runs an effect no more often than one undisturbed pass through it does."""
     groups: defaultdict[tuple[Task, str, str | None], list[Entry]] = defaultdict(list)
-    for entry in ledger(facts):
+    happened = ledger(facts)
+    for entry in happened:
         task, name = entry.effect.task, entry.effect.name
         groups[task, name, canonical(entry.effect.arguments)].append(entry)
-    for entry in ledger(facts):
+    for entry in happened:
         groups[entry.effect.task, entry.effect.name, None].append(entry)
     reported: set[tuple[Task, str]] = set()
     for (task, name, arguments), entries in groups.items():

@@ -1,6 +1,7 @@
 """A history, indexed for the checkers."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -59,7 +60,9 @@ class Call:
 class Facts:
     def __init__(self, history: History) -> None:
         self.history = history
-        self._by_kind: dict[type, list[tuple[int, Any]]] = {}
+        self._by_kind: defaultdict[type, list[tuple[int, Any]]] = defaultdict(list)
+        for index, event in enumerate(history.events):
+            self._by_kind[type(event)].append((index, event))
         ends = {event.call: (index, event) for index, event in self.each(CallEnded)}
         # A cancelled call's threads may outlive its reply.
         last = {getattr(event, "call", None): at for at, event in enumerate(history.events)}
@@ -70,9 +73,6 @@ class Facts:
             self.calls[started.call] = Call(started, ended, start, end)
 
     def each(self, kind: type[Kind]) -> Iterator[tuple[int, Kind]]:
-        if kind not in self._by_kind:
-            events = enumerate(self.history.events)
-            self._by_kind[kind] = [pair for pair in events if isinstance(pair[1], kind)]
         return iter(self._by_kind[kind])
 
     def alone(self, call: Call) -> bool:

@@ -44,6 +44,8 @@ class LegalOutcomes:
         self._facts = facts
         self._reference = reference
         self._served: dict[tuple[int, ...], Legal | None] = {}
+        self._served_by_count: dict[int, list[Legal]] = {}
+        self._accepted = [call for call in facts.calls.values() if call.accepted]
 
     @cached_property
     def unknowable(self) -> str | None:
@@ -77,8 +79,10 @@ class LegalOutcomes:
 
     def before(self, index: int) -> Iterator[Legal]:
         """Every state at rest that the calls started before this event could lead to."""
-        calls = [c for c in self._facts.calls.values() if c.accepted and c.start < index]
-        served = self._as_served(calls)
+        calls = [call for call in self._accepted if call.start < index]
+        if len(calls) not in self._served_by_count:
+            self._served_by_count[len(calls)] = self._as_served(calls)
+        served = self._served_by_count[len(calls)]
         yield from reversed(served)
         if len(served) == len(calls) and all(c.ok and self._facts.alone(c) for c in calls):
             return  # One caller who waits for each reply leaves no other order.
@@ -156,7 +160,9 @@ class LegalOutcomes:
                 contested |= {(q.task, q.position) for q, _ in call.started.answers}
         unordered = _unordered(decisions)
         for legal in self.before(index):
-            if turns <= set(legal.turns) and unordered <= _unordered(legal.decisions):
+            if turns <= set(legal.turns) and (
+                not unordered or unordered <= _unordered(legal.decisions)
+            ):
                 yield legal
 
     def _settles(self, call: Call, limit: int, index: int) -> bool:

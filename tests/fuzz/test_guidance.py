@@ -4,13 +4,14 @@ import sys
 from dataclasses import replace
 from types import ModuleType
 
+import pytest
 from hypothesis import strategies as st
 
 from support.runs import ASK, DELETION, RACE, answer
 from thawline.fuzz.gate.levels import examples
 from thawline.fuzz.search.explorer import Verdict
 from thawline.fuzz.search.plan import Plan
-from thawline.fuzz.search.prices import Prices
+from thawline.fuzz.search.repeats import Repeats
 from thawline.fuzz.search.sweep import Sweep
 from thawline.fuzz.targets.target import Target
 from thawline.models.moves import Disturb, Schedule, Setup, Thaw
@@ -43,12 +44,34 @@ def test_the_call_that_was_just_frozen_is_not_offered_for_thawing(bench):
     assert explorer.options(both_held)["thaw"] == [Thaw(2)]
 
 
-def test_moves_that_keep_repeating_runs_are_put_off():
-    prices, same_worker = Prices(), (*RACE[:3], answer(3))
-    for _ in range(5):
-        prices.after(verdict(RACE), 1)
-        prices.after(verdict(same_worker, is_repeat=True), 1)
-    assert prices.doubt(RACE) == 0 < prices.doubt(same_worker)
+def test_a_schedule_that_has_run_on_other_workers_is_suspected_of_repeating():
+    repeats = Repeats()
+    repeats.note(verdict(RACE), was_suspect=False)
+    assert repeats.suspects(Schedule(Setup(), (*RACE[:3], answer(3, "A"))))
+    assert not repeats.suspects(Schedule(Setup(), (*RACE[:3], answer(3, "A", "no"))))
+    assert not repeats.suspects(Schedule(Setup("exit"), RACE))
+
+
+@pytest.mark.parametrize("were_repeats", [True, False])
+def test_a_move_is_suspected_once_its_like_have_mostly_repeated_a_run(were_repeats):
+    def race(value):
+        return (ASK, answer(2, value=value), *RACE[2:])
+
+    repeats = Repeats()
+    for value in range(3):
+        repeats.note(verdict(race(value), is_repeat=were_repeats), was_suspect=False)
+    assert repeats.suspects(Schedule(Setup(), race("new"))) == were_repeats
+
+
+def test_suspects_are_rationed_only_while_they_do_repeat_and_are_never_dropped():
+    repeats = Repeats()
+    repeats.note(verdict(RACE), was_suspect=True)
+    assert repeats.allows_suspect()
+    repeats.note(verdict(RACE, is_repeat=True), was_suspect=True)
+    assert not repeats.allows_suspect()
+    for _ in range(40):
+        repeats.note(verdict(RACE), was_suspect=False)
+    assert repeats.allows_suspect()
 
 
 def test_what_a_seed_draws_does_not_depend_on_the_loaded_modules(tmp_path_factory, monkeypatch):
