@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice, product
 
 from hypothesis import strategies as st
@@ -140,9 +141,15 @@ def setups(
     )
 
 
-def moves(options: Sequence[Move]) -> st.SearchStrategy[Move]:
+def draw_move(data: st.DataObject, options: Sequence[Move]) -> Move:
     """One of a rule's options. Gates inside SQL are many and seldom matter, so they share half."""
-    groups: tuple[list[Move], list[Move]] = ([], [])
-    for move in options:
-        groups[isinstance(move, Disturb) and move.at.startswith("sql ")].append(move)
+    in_sql = tuple(isinstance(move, Disturb) and move.at.startswith("sql ") for move in options)
+    return options[data.draw(_places(in_sql))]
+
+
+@lru_cache(maxsize=1024)  # To make and validate a strategy costs more than to draw from it.
+def _places(in_sql: tuple[bool, ...]) -> st.SearchStrategy[int]:
+    groups: tuple[list[int], list[int]] = ([], [])
+    for place, is_sql in enumerate(in_sql):
+        groups[is_sql].append(place)
     return st.one_of([st.sampled_from(group) for group in groups if group])

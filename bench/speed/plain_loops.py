@@ -1,5 +1,10 @@
-"""The two baselines that need no tool: the calls in a row, and a blind stress loop."""
+"""The two baselines that need no tool: the calls in a row, and a blind stress loop.
 
+It takes a DSN. For each line of input it runs both for that many seconds, and prints their counts.
+"""
+
+import json
+import sys
 import time
 import uuid
 from collections.abc import Callable
@@ -12,16 +17,16 @@ from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.types import Command
 
 
-def _rate(trial: Callable[[dict], None], seconds: float) -> float:
+def _repeat(trial: Callable[[dict], None], seconds: float) -> tuple[int, float]:
     began, trials = time.monotonic(), 0
     while time.monotonic() - began < seconds:
         trial({"configurable": {"thread_id": str(uuid.uuid4())}})
         trials += 1
-    return trials / (time.monotonic() - began)
+    return trials, time.monotonic() - began
 
 
-def floor_and_stress(dsn: str, seconds: float) -> tuple[float, float]:
-    """Trials a second of each. A trial is an invoke and two resumes."""
+def serve(dsn: str) -> None:
+    """A trial is an invoke and two resumes."""
     with ExitStack() as stack:
         savers = [stack.enter_context(PostgresSaver.from_conn_string(dsn)) for _ in range(2)]
         savers[0].setup()
@@ -41,4 +46,10 @@ def floor_and_stress(dsn: str, seconds: float) -> tuple[float, float]:
             graphs[0].invoke(small_app.INPUT, config)
             list(threads.map(resume, graphs))
 
-        return _rate(in_a_row, seconds), _rate(at_once, seconds)
+        for seconds in map(float, sys.stdin):
+            counts = {"floor": _repeat(in_a_row, seconds), "stress": _repeat(at_once, seconds)}
+            print(json.dumps(counts), flush=True)
+
+
+if __name__ == "__main__":
+    serve(sys.argv[1])

@@ -36,6 +36,7 @@ class Pool:
         self._all: set[Worker] = set()
         self._send_spare, self._spares = trio.open_memory_channel[Worker | Exception](8)
         self._spares_coming = 0
+        self.is_loading = False
         self._has_killed = False
         self.core = SharedCore(self._processes)
 
@@ -56,10 +57,6 @@ class Pool:
                 self._prepare_spare()
         return self._workers[name]
 
-    @property
-    def is_loading(self) -> bool:
-        return self._spares_coming > self._spares.statistics().current_buffer_used
-
     def _processes(self) -> list[int]:
         """Not the spare, which loads beside the others."""
         return (
@@ -72,6 +69,7 @@ class Pool:
         """Have a worker load in the background, for the next one that is needed."""
         if not self._spares_coming:
             self._spares_coming += 1
+            self.is_loading = True
             self._nursery.start_soon(self._load_spare)
 
     async def kill(self, name: str) -> None:
@@ -109,6 +107,8 @@ class Pool:
             self._send_spare.send_nowait((await self._load(create_tables=False))[0])
         except Exception as error:
             self._send_spare.send_nowait(error)
+        finally:
+            self.is_loading = False
 
     async def _load(self, create_tables: bool) -> tuple[Worker, Ready]:
         worker = await self.zygote.fork(f"{self._template.tag}_w{next(_worker_numbers)}_")

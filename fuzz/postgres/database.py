@@ -13,7 +13,7 @@ from thawline.models.history import Checkpoint
 
 # They shadow the built-in functions, because pg_catalog comes last in the search path.
 _CLOCK_FUNCTIONS = ("now", "clock_timestamp", "statement_timestamp", "transaction_timestamp")
-_RUNS_PER_TRUNCATE = 100
+_RUNS_PER_TRUNCATE = 250
 # More than the calls of a run hold at once.
 _POOLED_SESSIONS = 10
 

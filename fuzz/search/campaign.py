@@ -42,12 +42,13 @@ from thawline.strategies.moves import setups
 from thawline.strategies.programs import programs
 
 _EXAMPLES_PER_BATCH = 40
-# The sweep finds most at first, and ever less as it goes outward. So batches grow, and twice as
-# fast if there are several faults, since it is slow to combine them.
-_RUNS_PER_BATCH = 6
-_BATCH_GROWTH = 1
+# The sweep finds most at first, and ever less as it goes outward, so batches grow.
+_RUNS_PER_BATCH = 12
+_BATCH_GROWTH = 2
 _RUNS_OF_OPENING = 20
 _RUNS_PER_SWEEP = 80
+# It is slow to combine several faults, which Hypothesis does freely. With one, it earns more runs.
+_RUNS_PER_SWEEP_OF_OVERLAP = 240
 _IDLE_BATCHES_MAX = 4
 # Hypothesis does the coarse shrinking. Past this much work, polishing is quicker. A step that the
 # cache answers costs about a fortieth of a run.
@@ -220,11 +221,12 @@ class Campaign:
         self._sweep(sweep, _RUNS_OF_OPENING)
         if self._has_enough():
             return ""
-        idle_batches, weight = 0, 1 if self._explorer.plan.faults == ("overlap",) else 2
+        idle_batches, only_overlap = 0, self._explorer.plan.faults == ("overlap",)
         for batch in itertools.count():
             runs_before = self._search_runs
-            self._explorer.forget_if_large()
-            share = min((_RUNS_PER_BATCH + _BATCH_GROWTH * batch) * weight, _RUNS_PER_SWEEP)
+            if self._explorer.forget_if_large():
+                sweep.put_off_reruns()
+            share = min(_RUNS_PER_BATCH + _BATCH_GROWTH * batch, _RUNS_PER_SWEEP)
             self._allow(_RUNS_PER_PROGRAM_BATCH if self._is_generated else share)
             # The same seed again, with the finding muted, goes on from where it failed.
             while self._run_batch(drawn, hash((self._seed, batch))):
@@ -232,7 +234,7 @@ class Campaign:
                 if self._has_enough():
                     return ""
             self._polish_the_rest()
-            self._sweep(sweep, _RUNS_PER_SWEEP)
+            self._sweep(sweep, _RUNS_PER_SWEEP_OF_OVERLAP if only_overlap else _RUNS_PER_SWEEP)
             if self._has_enough() or self._search_runs >= self._runs_max:
                 return ""
             idle_batches = idle_batches + 1 if self._search_runs == runs_before else 0

@@ -198,14 +198,18 @@ class Explorer:
         self._keeps_traces = True
         self._forget()
 
-    def forget_if_large(self) -> None:
-        if self._nodes > _NODES_MAX:
-            self._forget()
+    def forget_if_large(self) -> bool:
+        if is_large := self._nodes > _NODES_MAX:
+            self._forget_verdicts()
+        return is_large
 
     def _forget(self) -> None:
+        self._forget_verdicts()
+        self._sights.clear()
+
+    def _forget_verdicts(self) -> None:
         self._root, self._nodes = _Node(), 0
         self._gates.clear()
-        self._sights.clear()
 
     def _remember(self, setup: Setup, played: Played, findings: list[Finding]) -> Verdict:
         """A run also settles each schedule that merely spells out part of its ending."""

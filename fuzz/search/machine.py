@@ -21,7 +21,7 @@ from thawline.fuzz.search import seeding
 from thawline.fuzz.search.explorer import Explorer, Verdict
 from thawline.models.anomalies import ANOMALIES, Signature
 from thawline.models.moves import Schedule, Setup, Start, calls_in
-from thawline.strategies.moves import Options, moves
+from thawline.strategies.moves import Options, draw_move
 
 _STEPS_MAX = 9
 # Calls beyond the serial run's. A start is always open, so unchecked they crowd out the faults.
@@ -46,7 +46,7 @@ Visit = Callable[[Schedule], tuple[Verdict, Signature | None]]
 
 def _move_rule(name: str) -> Any:
     def make_move(self: "ThreadMachine", data: st.DataObject) -> None:
-        move = data.draw(moves(self.options[name]))
+        move = draw_move(data, self.options[name])
         self.step_to(Schedule(self.schedule.setup, (*self.schedule.moves, move)))
 
     make_move.__name__ = make_move.__qualname__ = "make_" + name.replace("-", "_")

@@ -6,13 +6,15 @@ from thawline.models.moves import Disturb, Expire, Move, Resume, Start, View, ca
 DEPARTURE = 1.0
 FOLLOW_UP = 0.15  # A freeze is pointless until something races the frozen call.
 VARIANT = 0.5
+RERUN = 1.0
 _GATE_COSTS = {"effect": 0.0, "model": 0.0, "write": 0.1, "chunk": 0.2, "sql": 0.2}
 _DULL_GATE = 0.5
 _DELAY = 0.1
 _INSIDE_SAVER = 1.0
 _SURPLUS_CALL = 1.5  # Each one makes the run longer, and nearly always gives a new outcome.
 _SURPLUS_CALL_MIN = 0.75
-_UNCOPIED = 1.0
+_DEEPER_FIRST_CALL = 1.0
+_UNCOPIED = 3.0
 _REPEAT = 1.5  # What can follow a repeat can mostly follow the run that it repeats.
 _NEW_OUTCOME_DISCOUNT = 0.4
 
@@ -32,7 +34,7 @@ class Prices:
         price = _price(move, first_of_its_rule, view, before[-1:])
         price += DEPARTURE * (isinstance(move, Expire) and move in before)
         price += _SURPLUS_CALL * (isinstance(move, Start) and calls_in(before) > self.serial_calls)
-        return price + _UNCOPIED * _deepens_first_call(move, before)
+        return price + _DEEPER_FIRST_CALL * _deepens_first_call(move, before)
 
     def after(self, verdict: Verdict, cost: float) -> float:
         """The cost from which the successors of a run start."""

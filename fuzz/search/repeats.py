@@ -36,13 +36,16 @@ class Repeats:
         if was_suspect and verdict.is_repeat:
             self._runs_owed = _RUNS_PER_REPEAT
         self._runs_owed -= 1
-        if (shape := _shape(schedule)) in self._shapes:
+        if _shape(schedule) in self._shapes:
             return
-        if len(self._shapes) < _REMEMBERED_MAX:
-            self._shapes.add(shape)
+        self.know(schedule)
         for kind in _kinds(schedule):
             self._tried[kind] += 1
             self._repeated[kind] += verdict.is_repeat
+
+    def know(self, schedule: Schedule) -> None:
+        if len(self._shapes) < _REMEMBERED_MAX:
+            self._shapes.add(_shape(schedule))
 
 
 def _shape(schedule: Schedule) -> int:

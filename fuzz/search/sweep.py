@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from thawline.fuzz.search.explorer import Explorer, Verdict
-from thawline.fuzz.search.prices import FOLLOW_UP, VARIANT, Prices, without_copy
+from thawline.fuzz.search.prices import FOLLOW_UP, RERUN, VARIANT, Prices, without_copy
 from thawline.fuzz.search.repeats import Repeats
 from thawline.fuzz.search.share import Territory
 from thawline.models.moves import (
@@ -101,14 +101,25 @@ class Sweep:
         heapq.heappush(self._waiting, (priority, cost, setup, moves, last, True))
         return True
 
+    def put_off_reruns(self) -> None:
+        """For when the explorer has forgotten its runs: to list their successors takes a run."""
+        self._waiting = [(entry[0] + RERUN * entry[5], *entry[1:]) for entry in self._waiting]
+        heapq.heapify(self._waiting)
+
     def _is_suspect(self, schedule: Schedule) -> bool:
-        return self._repeats.suspects(schedule) and not self._explorer.knows(schedule)
+        # Without copies, nothing has shown that the target keeps no state in its process.
+        return (
+            self._explorer.engine.prefixes.in_use
+            and self._repeats.suspects(schedule)
+            and not self._explorer.knows(schedule)
+        )
 
     def _visit(self, schedule: Schedule, is_suspect: bool = False) -> Verdict:
         runs_before = self._explorer.runs
         verdict = self._explorer.visit(schedule)
         if self._explorer.runs > runs_before:
             self._repeats.note(verdict, is_suspect)
+        self._repeats.know(schedule)  # Shrinking or Hypothesis may have run it.
         if self._territory:
             self._territory.note(schedule, verdict.signatures)
         return verdict

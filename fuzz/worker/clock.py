@@ -4,6 +4,7 @@ import pickle
 import random
 import sys
 import uuid
+from functools import lru_cache
 
 import time_machine
 
@@ -15,6 +16,7 @@ from thawline.fuzz.worker.protocol import EPOCH, Dice
 _LAST_ID = "_last_v6_timestamp"
 
 _uuid_source = random.Random()
+_unpickled = lru_cache(maxsize=8)(pickle.loads)
 
 
 def install() -> None:
@@ -51,7 +53,7 @@ def dice() -> Dice:
 
 
 def set_dice(dice: Dice) -> None:
-    shared, for_uuids, _id_module()[_LAST_ID] = pickle.loads(dice.states)
+    shared, for_uuids, _id_module()[_LAST_ID] = _unpickled(dice.states)
     random.setstate(shared)
     _uuid_source.setstate(for_uuids)
     threads.restart_numbering(dice.serial_number)

@@ -21,8 +21,6 @@ from thawline.fuzz.worker.protocol import Access
 
 # Only how soon to ask the server whether a silent statement is blocked; never what happens.
 _ASK_AFTER_SECONDS = 0.003
-# Most replies come sooner than a core that has gone idle would wake.
-_GLANCES_MAX = 300
 
 _IDLE_TIMEOUT = "idle_in_transaction_session_timeout"
 
@@ -143,10 +141,6 @@ def in_transaction(call: Call) -> bool:
 
 def _ready(connection: Any, wanted: int) -> int:
     fd = [connection.pgconn.socket]
-    for _ in range(_GLANCES_MAX * (wanted == Wait.R)):
-        if select.select(fd, [], [], 0)[0]:
-            return Wait.R
-        os.sched_yield()
     readable, writable, _ = select.select(
         fd if wanted & Wait.R else [], fd if wanted & Wait.W else [], [], _ASK_AFTER_SECONDS
     )

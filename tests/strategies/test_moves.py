@@ -19,7 +19,7 @@ from thawline.models.moves import (
     needs,
 )
 from thawline.models.reference import Question, Task
-from thawline.strategies.moves import Menu, moves
+from thawline.strategies.moves import Menu, draw_move
 
 A, B = (Question(Task(0, name), 0, f"{name}?") for name in "ab")
 AT_REST = View(
@@ -104,4 +104,4 @@ def test_no_call_starts_on_a_cut_worker_or_while_one_waits_on_a_row():
 @given(st.data(), st.frozensets(st.sampled_from(FAULTS)), st.sampled_from([AT_REST, BUSY]))
 def test_a_drawn_move_needs_only_the_allowed_faults(data, faults, view):
     for offered in options(view, *faults).values():
-        assert needs(data.draw(moves(offered)), view) <= faults
+        assert needs(draw_move(data, offered), view) <= faults
