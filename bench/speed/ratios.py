@@ -1,9 +1,10 @@
-"""thawline beside its baselines, in one run and on one Postgres. Run it on a quiet machine.
+"""thawline beside its baselines, in one run. Run it on a quiet machine.
 
 It installs frontrun into an environment of its own, unless --frontrun names one.
 """
 
 import argparse
+import gc
 import json
 import statistics
 import subprocess
@@ -16,8 +17,8 @@ from importlib.metadata import version
 from math import inf
 from pathlib import Path
 
-import plain_loops
 import scaling
+import search_rate
 import small_app
 import trio
 
@@ -63,6 +64,15 @@ def median_of(measure: Callable[[int], float | None], count: int) -> float:
     return statistics.median(measure(seed) or inf for seed in range(1, count + 1))
 
 
+def middle_rates(dsn: str | None) -> dict[str, float]:
+    """Of several seeds, those of the one with the median ratio."""
+    each = [search_rate.rates(dsn, seed) for seed in range(1, _TURNS + 1)]
+    each.sort(key=lambda rates: rates["search"] / rates["stress"])
+    ratios = ", ".join(f"{rates['search'] / rates['stress']:.2f}" for rates in each)
+    print(f"The search to the stress loop, {'with' if dsn else 'without'} --dsn: {ratios}")
+    return each[len(each) // 2]
+
+
 def bare_import() -> float:
     began = time.monotonic()
     subprocess.run([sys.executable, "-c", "import langgraph.graph"], check=True)
@@ -99,20 +109,25 @@ def compare(dsn: str, environment: Path, seeds: int) -> bool:
     def exhaust(guard: str) -> dict:
         return fuzz(*_SMALL_APP, "--dsn", dsn, "--exhaustive", "--guard", guard)
 
-    # In turns, so that a slow spell of the machine falls on all alike.
-    turns = [
-        (*plain_loops.floor_and_stress(dsn, _SECONDS / 4), rate(1), rate(2)) for _ in range(_TURNS)
-    ]
-    floor, stress, one_job, two_jobs = map(statistics.median, zip(*turns, strict=True))
+    own, given = middle_rates(None), middle_rates(dsn)
+    # In turns, so that a slow spell of the machine falls on both alike.
+    turns = [(rate(1), rate(2)) for _ in range(_TURNS)]
+    one_job, two_jobs = map(statistics.median, zip(*turns, strict=True))
     ours = [to_duplicate(seed) for seed in range(1, seeds + 1)]
     theirs = [frontrun(environment, dsn) for _ in range(_REPEATS)]
     their_rate = statistics.median(one["schedules"] / one["seconds"] for one in theirs)
     their_first = statistics.median(one["first"] or inf for one in theirs)
-    print(f"A second: floor {floor:.0f}, stress loop {stress:.0f}, frontrun {their_rate:.1f}\n")
+    print("A second: floor {floor:.0f}, stress loop {stress:.0f}".format(**own), end=", ")
+    print(f"frontrun {their_rate:.1f}\n")
     print("| Figure | thawline | Baseline | Ratio | Target | Holds |\n|---|---|---|---|---|---|")
     start = median_of(lambda _: bare_import() + trio.run(cold_start), _REPEATS)
     held = [
-        row("Distinct schedules a second, to the stress loop's trials", one_job, stress, least=0.8),
+        row(
+            "Distinct schedules a second, to the stress loop's trials",
+            own["search"],
+            own["stress"],
+            least=0.8,
+        ),
         row(
             "Seconds to the first duplicate, to frontrun's",
             statistics.median(one["first_failure_seconds"] or inf for one in ours),
@@ -129,6 +144,9 @@ def compare(dsn: str, environment: Path, seeds: int) -> bool:
     ]
     for what, (small, large) in in_lab(dsn, scaling.costs).items():
         held.append(row(f"Milliseconds a run, by {what}", large * 1000, small * 1000, most=12))
+    ratio = given["search"] / given["stress"]
+    print(f"| The first row with `--dsn` | {given['search']:.3g} | {given['stress']:.3g}", end=" ")
+    print(f"| {ratio:.2f} | | |")
     walls = [statistics.median(one["wall"] for one in tool) for tool in (ours, theirs)]
     print("\nFrom start to exit at the first duplicate: {:.1f} s, frontrun {:.1f} s".format(*walls))
     locked, bare = exhaust("advisory-lock"), exhaust("none")
@@ -142,6 +160,7 @@ async def main() -> int:
     parser.add_argument("--frontrun", type=Path, metavar="VENV")
     parser.add_argument("--seeds", type=int, default=20)
     given = parser.parse_args()
+    gc.freeze()  # As the command does.
     with tempfile.TemporaryDirectory() as folder:
         environment = given.frontrun or install_frontrun(Path(folder))
         async with scratch_database(None) as server:

@@ -87,6 +87,8 @@ class Database:
         self.backends = Backends(scratch.dsn)
 
     def close(self) -> None:
+        with suppress(psycopg.Error):
+            self._errands.finish()  # Or a reset could deadlock with the next target's `clear`.
         for client in self._pooler_clients:
             client.close()
         self.backends.close()

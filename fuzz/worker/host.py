@@ -69,12 +69,13 @@ class Host:
 
     def drive(self, drive: Drive) -> Progress:
         self._see(drive.world)
-        self.link.batches = drive.batches
         if drive.begin:
             self._begin_run(drive.begin)
         if drive.order:
             self.start(drive.call, drive.order)
         call = self._calls[drive.call]
+        # A cut connection must fail at its first statement, not at the commit.
+        self.link.batches = drive.batches and not call.disturbed
         others = [other for other in self._calls.values() if other is not call]
         scheduler = Scheduler(drive, call, others, self._clock, self.link.backends)
         scheduler.narrates = self.begin.narrates

@@ -1,4 +1,4 @@
-"""The explorer answers a lone freeze without running it, and must be right about it."""
+"""The explorer answers the oldest call's freeze without running it, and must be right about it."""
 
 from dataclasses import replace
 
@@ -10,33 +10,58 @@ from thawline.fuzz.targets.target import Target
 from thawline.models.moves import FAULTS, Disturb, Schedule, Setup, Thaw
 
 
+def counting(bench, plan):
+    """`runs` would also count the run that confirms a finding, if the engine holds copies."""
+    explorer = bench.explorer(plan)
+    explorer.ran = []
+    explorer.on_run = lambda played, verdict: explorer.ran.append(verdict)
+    return explorer
+
+
 @pytest.mark.parametrize(
     ("guard", "setup"),
     [("none", Setup()), ("none", Setup("exit", use_async=True)), ("once", Setup("sync"))],
 )
 def test_a_foreseen_freeze_is_what_a_run_gives(bench, guard, setup):
     plan = Plan(Target("approval", guard), faults=FAULTS)
-    foreseeing, running = bench.explorer(plan), bench.explorer(plan)
+    foreseeing, running = counting(bench, plan), bench.explorer(plan)
     gates = foreseeing.visit(Schedule(setup, (ASK, answer(2)))).view.upcoming
     assert len(gates) > 5
     for gate in gates[:: 1 + len(gates) // 12]:
         frozen = Schedule(setup, (ASK, answer(2), Disturb("freeze", gate.label)))
         foreseen = foreseeing.visit(frozen)
         assert foreseen == replace(running.visit(frozen), futile=foreseen.futile)
-    assert foreseeing.runs == 1 < running.runs
+    assert len(foreseeing.ran) == 1 < running.runs
 
 
 def test_a_foreseen_freeze_keeps_the_findings_of_the_run_that_it_repeats(bench):
-    foreseeing, running = (bench.explorer(Plan(Target("approval"))) for _ in range(2))
+    foreseeing, running = (counting(bench, Plan(Target("approval"))) for _ in range(2))
     raced = (*RACE, Thaw(2))
     foreseeing.visit(Schedule(Setup(), raced))
     frozen = Schedule(Setup(), (*raced, Disturb("freeze", LAST_PUT)))
     assert foreseeing.visit(frozen) == running.visit(frozen)
-    assert foreseeing.visit(frozen).signatures and foreseeing.runs == 1
+    assert foreseeing.visit(frozen).signatures and len(foreseeing.ran) == 1
 
 
-def test_a_freeze_beside_another_call_is_run(bench):
-    explorer = bench.explorer(Plan(Target("approval", "claim"), "at-most-once"))
+@pytest.mark.parametrize("worker", "AB")
+@pytest.mark.parametrize("guard", ["none", "claim"])
+def test_a_freeze_of_the_oldest_of_two_calls_is_what_a_run_gives(bench, guard, worker):
+    plan = Plan(Target("approval", guard))
+    foreseeing, running = counting(bench, plan), bench.explorer(plan)
+    running.keep_traces()  # Which turns foresight off.
+    both = (*RACE[:3], answer(3, worker), Disturb("freeze", "reply"), Thaw(2))
+    gates = foreseeing.visit(Schedule(Setup(), both)).view.upcoming[1:]
+    assert len(gates) > 5
+    for gate in gates:
+        frozen = Schedule(Setup(), (*both, Disturb("freeze", gate.label)))
+        foreseen, ran = foreseeing.visit(frozen), running.visit(frozen)
+        assert foreseen == replace(ran, futile=foreseen.futile, trace=(), view=foreseen.view)
+        assert foreseeing.options(foreseen) == running.options(ran)
+    assert len(foreseeing.ran) == 1 < running.runs
+
+
+def test_a_freeze_beside_an_older_call_is_run(bench):
+    explorer = counting(bench, Plan(Target("approval", "claim"), "at-most-once"))
     gate = explorer.visit(Schedule(Setup(), RACE)).view.upcoming[1]
     explorer.visit(Schedule(Setup(), (*RACE, Disturb("freeze", gate.label))))
-    assert explorer.runs == 2
+    assert len(explorer.ran) == 2

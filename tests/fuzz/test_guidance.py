@@ -74,6 +74,38 @@ def test_suspects_are_rationed_only_while_they_do_repeat_and_are_never_dropped()
     assert repeats.allows_suspect()
 
 
+@pytest.mark.parametrize(
+    ("saver", "is_rationed"), [("postgres", True), ("postgres-shallow", False)]
+)
+def test_twins_on_the_other_worker_wait_only_if_copies_show_that_no_process_keeps_state(
+    bench, saver, is_rationed
+):
+    explorer = bench.explorer(Plan(Target("approval", saver=saver)))
+    sweep = Sweep(explorer, [Setup()], seed=1)
+    while explorer.runs < 90:
+        sweep.step()
+    assert bool(sweep._suspects) == is_rationed
+
+
+def test_after_forgetting_new_schedules_go_before_those_that_have_run(bench):
+    def reruns(puts_off):
+        explorer, ran = bench.explorer(Plan(Target("approval"))), []
+        explorer.on_run = lambda played, verdict: ran.append(verdict.schedule)
+        sweep = Sweep(explorer, [Setup()], seed=1)
+        while len(ran) < 120:
+            sweep.step()
+        explorer._forget_verdicts()
+        if puts_off:
+            sweep.put_off_reruns()
+        while len(ran) < 160:
+            sweep.step()
+        bench.close()  # So that neither starts with the other's copies.
+        return sum(schedule in ran[:120] for schedule in ran[120:])
+
+    bench.close()
+    assert 2 * reruns(puts_off=True) < reruns(puts_off=False)
+
+
 def test_what_a_seed_draws_does_not_depend_on_the_loaded_modules(tmp_path_factory, monkeypatch):
     numbers = st.integers(10**6, 10**7)
     before = examples(numbers, seed=1, number=300)

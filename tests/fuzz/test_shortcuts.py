@@ -1,0 +1,151 @@
+"""What makes a run quicker must change nothing that it shows."""
+
+import os
+import subprocess
+import sys
+import threading
+from contextlib import closing
+from dataclasses import replace
+
+import psycopg
+import pytest
+
+from support.runs import ASK, LAST_PUT, RACE, answer
+from thawline.fuzz.driver.core import SharedCore
+from thawline.fuzz.driver.stage import Stage
+from thawline.fuzz.postgres.database import Database
+from thawline.fuzz.postgres.errands import Errands
+from thawline.fuzz.postgres.server import Scratch
+from thawline.fuzz.search.plan import Plan
+from thawline.fuzz.targets.target import Target
+from thawline.fuzz.worker.protocol import EPOCH
+from thawline.models.moves import FAULTS, Disturb, Schedule, Setup
+
+INSIDE_PUT = f"sql INSERT checkpoints in {LAST_PUT}"
+needs_two_cores = pytest.mark.skipif(
+    sys.platform != "linux" or len(os.sched_getaffinity(0)) < 2, reason="needs Linux and two cores"
+)
+
+
+@pytest.mark.parametrize("use_async", [False, True])
+@pytest.mark.parametrize(
+    "moves",
+    [
+        RACE,
+        (ASK, answer(2), Disturb("freeze", INSIDE_PUT), answer(3, "B")),
+        (ASK, answer(2), Disturb("crash", INSIDE_PUT)),
+        (ASK, answer(2), Disturb("fail-after", LAST_PUT)),
+        (ASK, answer(2), Disturb("partition", LAST_PUT), answer(3, "B")),
+    ],
+)
+def test_batched_writes_give_the_run_that_single_statements_give(
+    bench, monkeypatch, moves, use_async
+):
+    explorer = bench.explorer(Plan(Target("approval"), faults=FAULTS))
+    schedule = Schedule(Setup(use_async=use_async), moves)
+    batched, _ = explorer.run(schedule)
+    assert batched.moves == moves
+    never = property(lambda stage: False, lambda stage, value: None)
+    monkeypatch.setattr(Stage, "may_batch", never, raising=False)
+    monkeypatch.setattr(Stage, "lists_ahead", never, raising=False)
+    assert explorer.run(schedule)[0] == batched
+
+
+@pytest.fixture
+def errands(dsn):
+    with psycopg.connect(dsn, autocommit=True) as connection:
+        connection.execute("CREATE SEQUENCE tickets")
+        yield Errands(connection)
+
+
+def test_a_statement_that_was_sent_ahead_runs_once(errands):
+    errands.send("SELECT nextval('tickets')")
+    assert [errands.run("SELECT nextval('tickets')") for _ in range(2)] == [b"1", b"2"]
+
+
+def test_a_wrong_guess_gives_neither_its_answer_nor_its_error(errands):
+    for guess in ("SELECT 'guess'", "SELECT 1 / 0"):
+        errands.send(guess)
+        assert errands.run("SELECT 'wanted'") == b"wanted"
+    with pytest.raises(psycopg.errors.DivisionByZero):
+        errands.run("SELECT 1 / 0")
+
+
+@pytest.fixture
+def database(dsn):
+    with closing(Database(Scratch(dsn, "shortcuts"), None)) as database:
+        database.clear(EPOCH)
+        with psycopg.connect(dsn, autocommit=True) as connection:
+            connection.execute("CREATE TABLE notes AS SELECT 'first' AS note")
+        database.remember()
+        yield database
+
+
+def ask(dsn, query):
+    with psycopg.connect(dsn) as connection:
+        return connection.execute(query).fetchall()
+
+
+def test_a_reset_undoes_one_that_was_begun_for_another_run(database, dsn):
+    database.reset_ahead("INSERT INTO notes VALUES ('guessed');")
+    database.reset()
+    assert ask(dsn, "SELECT * FROM notes") == [("first",)]
+
+
+def test_a_run_on_another_day_has_that_day_in_postgres_too(bench, database, dsn):
+    pool = bench.explorer(Plan(Target("approval"))).engine.pool
+    days = []
+    for randomness in (0, 1, 0):
+        Stage(pool, database, Setup(), "thread", randomness).reset_database(None)
+        days.append(ask(dsn, "SELECT now()"))
+    assert days[0] == days[2] != days[1]
+
+
+@pytest.fixture
+def process():
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as child:
+        yield child.pid
+
+
+def cores_after(process, *steps):
+    """In a thread of its own, since the one that uses a `SharedCore` moves too."""
+    counts = []
+
+    def work():
+        core = SharedCore(lambda: [process])
+        for step in steps:
+            step(core)
+            assert os.sched_getaffinity(process) == os.sched_getaffinity(0)
+            counts.append(len(os.sched_getaffinity(process)))
+
+    thread = threading.Thread(target=work)
+    thread.start()
+    thread.join()
+    return counts
+
+
+def quick_gates(core):
+    core.note_run(gates=1000, seconds=1)
+
+
+@needs_two_cores
+def test_a_job_shares_one_core_until_it_ends(process):
+    assert cores_after(process, quick_gates, SharedCore.release) == [
+        1,
+        len(os.sched_getaffinity(0)),
+    ]
+
+
+@needs_two_cores
+def test_an_app_that_computes_between_gates_gets_all_cores_back(process):
+    counts = cores_after(process, quick_gates, lambda core: core.note_run(gates=10, seconds=1))
+    assert counts == [1, len(os.sched_getaffinity(0))]
+
+
+def test_no_process_of_a_users_server_is_moved(bench):
+    engine = bench.explorer(Plan(Target("approval"))).engine
+    assert engine.database.own_processes() == []
+    database = engine.database
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(database, "_scratch", replace(database._scratch, is_embedded=True))
+        assert database.own_processes()
