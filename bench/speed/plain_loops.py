@@ -3,6 +3,7 @@
 It takes a DSN. For each line of input it runs both for that many seconds, and prints their counts.
 """
 
+import gc
 import json
 import sys
 import time
@@ -46,7 +47,11 @@ def serve(dsn: str) -> None:
             graphs[0].invoke(small_app.INPUT, config)
             list(threads.map(resume, graphs))
 
+        # The search also freezes what it has imported, and keeps its tables small.
+        gc.freeze()
         for seconds in map(float, sys.stdin):
+            savers[0].conn.execute("TRUNCATE checkpoints, checkpoint_blobs, checkpoint_writes")
+            at_once({"configurable": {"thread_id": "warming up"}})
             counts = {"floor": _repeat(in_a_row, seconds), "stress": _repeat(at_once, seconds)}
             print(json.dumps(counts), flush=True)
 

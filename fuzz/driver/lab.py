@@ -56,8 +56,10 @@ class Lab:
         self._replacements = ExitStack()
         self._recoverable: tuple[Engine, Callable[[], None]] | None = None
         self._recoveries: list[str] = []
+        self._serving_thread = threading.get_native_id()
 
     def serve(self, work: Callable[["Lab"], Result]) -> Result:
+        self._serving_thread = threading.get_native_id()
         with self._replacements:
             return work(self)
 
@@ -188,9 +190,8 @@ class Lab:
             database.clear(EPOCH)
             nursery = await stack.enter_async_context(trio.open_nursery())
             access = Access(pooler or scratch.dsn, scratch.dsn)
-            pool = Pool(
-                Load(target, access, scratch.name, True, host), self._zygote, database, nursery
-            )
+            load = Load(target, access, scratch.name, True, host)
+            pool = Pool(load, self._zygote, database, nursery, self._serving_thread)
             stack.push_async_callback(pool.close)
             stack.callback(nursery.cancel_scope.cancel)
             await pool.start()

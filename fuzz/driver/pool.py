@@ -1,7 +1,6 @@
 """The workers of one target. They serve run after run, since a new process is slow."""
 
 import itertools
-import os
 from contextlib import suppress
 from dataclasses import replace
 
@@ -26,6 +25,7 @@ class Pool:
         zygote: Zygote,
         database: Database,
         nursery: trio.Nursery,
+        search_thread: int,
     ) -> None:
         self.ready: Ready
         self._template = load
@@ -38,7 +38,7 @@ class Pool:
         self._spares_coming = 0
         self.is_loading = False
         self._has_killed = False
-        self.core = SharedCore(self._processes)
+        self.core = SharedCore(self._processes, search_thread)
 
     async def start(self) -> None:
         """Only the first worker creates tables: concurrent calls of `setup()` fail."""
@@ -59,11 +59,11 @@ class Pool:
 
     def _processes(self) -> list[int]:
         """Not the spare, which loads beside the others."""
-        return (
-            [os.getpid()]
-            + [worker.pid for worker in self._workers.values()]
-            + self._database.own_processes()
-        )
+        return [worker.pid for worker in self._workers.values()] + self._database.own_processes()
+
+    def tags(self) -> list[str]:
+        """Not the spare's: how far it has got depends on timing."""
+        return [worker.tag for worker in self._workers.values()]
 
     def _prepare_spare(self) -> None:
         """Have a worker load in the background, for the next one that is needed."""

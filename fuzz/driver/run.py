@@ -107,9 +107,10 @@ class Run:
         for number, other in others:
             # Async calls of one worker share a thread.
             shares_loop = self.stage.setup.use_async and other.worker == first[1].worker
-            if shares_loop or not (other.standing and other.standing.can_move):
+            standing = other.standing
+            if shares_loop or not (standing and standing.can_move) or standing.waits_on_row:
                 return None
-            standings[number] = other.standing
+            standings[number] = standing
         return self._view(standings)
 
     def _view(

@@ -91,7 +91,7 @@ class Stage:
             if progress.dice is None:
                 return None
             dice[name] = progress.dice
-        rows = self._database.copy_rows()
+        rows = self._database.copy_rows(self._pool.tags())
         return None if rows is None else Copy(answers, dice, rows, self.thread_id)
 
     async def drive(self, call: int, disturb: Disturb | None = None) -> Progress:

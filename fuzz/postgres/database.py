@@ -39,7 +39,7 @@ _SEQUENCES = f"""
 _HAS_MORE_THAN_ROWS = """
     SELECT EXISTS (SELECT FROM pg_trigger WHERE NOT tgisinternal) OR EXISTS (
         SELECT FROM pg_locks JOIN pg_stat_activity USING (pid)
-        WHERE starts_with(application_name, %s) AND pid <> pg_backend_pid()
+        WHERE application_name ^@ ANY(%s::text[])
     )
 """
 _PREPARE_STORED = """
@@ -140,11 +140,11 @@ class Database:
         self._truncate = f"TRUNCATE {', '.join(names)};" if names else ""
         self._refill = self._in_order(refill) + self._sequences()
 
-    def copy_rows(self) -> str | None:
+    def copy_rows(self, worker_tags: list[str]) -> str | None:
         """SQL for `reset` that brings back the present state, a row a line, if rows are all."""
         self._errands.finish()
         execute = self._connection.execute
-        ((has_more,),) = execute(_HAS_MORE_THAN_ROWS, [self._scratch.name]).fetchall()
+        ((has_more,),) = execute(_HAS_MORE_THAN_ROWS, [worker_tags]).fetchall()
         if has_more or self._list_tables() != self._tables:
             return None
         refill = []

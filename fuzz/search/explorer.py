@@ -134,7 +134,10 @@ class Explorer:
         return node.verdict
 
     def _foresee(self, schedule: Schedule) -> Verdict | None:
-        """The ending thaws the oldest call first, so to freeze that one last changes no order."""
+        """The ending thaws the oldest call first, so to freeze that one last changes no order.
+
+        A futile call stays futile here, unlike in a run. That only steers the search.
+        """
         last = schedule.moves[-1] if schedule.moves else None
         if not (isinstance(last, Disturb) and last.do == "freeze"):
             return None

@@ -107,7 +107,7 @@ class Sweep:
         heapq.heapify(self._waiting)
 
     def _is_suspect(self, schedule: Schedule) -> bool:
-        # Without copies, nothing has shown that the target keeps no state in its process.
+        # A target that allows no copies may well keep state in its process, which twins find.
         return (
             self._explorer.engine.prefixes.in_use
             and self._repeats.suspects(schedule)

@@ -60,6 +60,15 @@ def test_a_freeze_of_the_oldest_of_two_calls_is_what_a_run_gives(bench, guard, w
     assert len(foreseeing.ran) == 1 < running.runs
 
 
+def test_a_freeze_beside_a_call_that_waits_on_a_row_is_run(bench):
+    explorer = counting(bench, Plan(Target("approval")))
+    holding = Disturb("freeze", "sql COMMIT in put_writes of tools (step 2)")
+    both = (ASK, answer(2), holding, answer(3, "B"), Disturb("freeze", LAST_PUT), Thaw(2))
+    explorer.visit(Schedule(Setup(), both))
+    frozen = explorer.visit(Schedule(Setup(), (*both, Disturb("freeze", LAST_PUT))))
+    assert frozen.ending == (Thaw(3), Thaw(2)) and len(explorer.ran) == 2
+
+
 def test_a_freeze_beside_an_older_call_is_run(bench):
     explorer = counting(bench, Plan(Target("approval", "claim"), "at-most-once"))
     gate = explorer.visit(Schedule(Setup(), RACE)).view.upcoming[1]

@@ -77,9 +77,7 @@ def test_suspects_are_rationed_only_while_they_do_repeat_and_are_never_dropped()
 @pytest.mark.parametrize(
     ("saver", "is_rationed"), [("postgres", True), ("postgres-shallow", False)]
 )
-def test_twins_on_the_other_worker_wait_only_if_copies_show_that_no_process_keeps_state(
-    bench, saver, is_rationed
-):
+def test_twins_on_the_other_worker_wait_only_while_copies_are_in_use(bench, saver, is_rationed):
     explorer = bench.explorer(Plan(Target("approval", saver=saver)))
     sweep = Sweep(explorer, [Setup()], seed=1)
     while explorer.runs < 90:

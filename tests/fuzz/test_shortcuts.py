@@ -112,7 +112,7 @@ def cores_after(process, *steps):
     counts = []
 
     def work():
-        core = SharedCore(lambda: [process])
+        core = SharedCore(lambda: [process], threading.get_native_id())
         for step in steps:
             step(core)
             assert os.sched_getaffinity(process) == os.sched_getaffinity(0)
@@ -140,6 +140,23 @@ def test_a_job_shares_one_core_until_it_ends(process):
 def test_an_app_that_computes_between_gates_gets_all_cores_back(process):
     counts = cores_after(process, quick_gates, lambda core: core.note_run(gates=10, seconds=1))
     assert counts == [1, len(os.sched_getaffinity(0))]
+
+
+@needs_two_cores
+def test_the_users_own_threads_keep_their_cores(bench, monkeypatch):
+    monkeypatch.setattr("thawline.fuzz.driver.core._REVIEW_SECONDS", 0)
+    monkeypatch.setattr("thawline.fuzz.driver.core._SECONDS_PER_GATE_MAX", 10)
+    before, explorer = os.sched_getaffinity(0), bench.explorer(Plan(Target("approval")))
+    explorer.run(Schedule(Setup()))
+    assert len(os.sched_getaffinity(explorer.engine.pool._processes()[0])) == 1
+    assert os.sched_getaffinity(0) == before
+
+
+def test_a_lock_bars_a_copy_only_if_a_worker_of_the_run_holds_it(database, dsn):
+    with psycopg.connect(dsn, application_name="shortcuts_w1_0.") as connection:
+        connection.execute("SELECT pg_advisory_lock(1)")
+        assert database.copy_rows(["shortcuts_w0_", "shortcuts_w1_"]) is None
+        assert "first" in database.copy_rows(["shortcuts_w0_"])
 
 
 def test_no_process_of_a_users_server_is_moved(bench):
