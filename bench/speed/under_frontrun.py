@@ -59,6 +59,7 @@ def second(state: tuple[str, str, str]) -> None:
 
 def main(dsn: str, mode: str, seed: int, seconds: float, ledger: Path) -> None:
     graph, schedules, duplicates = _graph(dsn), [], []
+    graph.checkpointer.setup()
 
     def setup() -> tuple[str, str, str]:
         ledger.write_text("")

@@ -144,7 +144,7 @@ class Explorer:
         plain = self._node(Schedule(schedule.setup, schedule.moves[:-1])).verdict
         if plain is None or not (plain.view and plain.view.if_frozen):
             return None
-        if last.at not in _before_any_news(plain.view.upcoming):
+        if last.at not in idle_freezes(plain.view):
             return None
         return replace(
             plain,
@@ -250,10 +250,11 @@ class Explorer:
         return node
 
 
-def _before_any_news(gates: tuple[Gate, ...]) -> list[str]:
-    """The gates at which the caller is sure to have heard nothing of the call yet."""
+def idle_freezes(view: View) -> list[str]:
+    """The gates at which a last freeze changes no order, and the caller has heard nothing yet."""
+    gates = view.upcoming
     kinds = [gate.kind for gate in gates]
-    if "reply" not in kinds:
+    if view.if_frozen is None or "reply" not in kinds:
         return []
     end = kinds.index("chunk") if "chunk" in kinds else kinds.index("reply") + 1
     return [gate.label for gate in gates[:end]]

@@ -4,8 +4,9 @@ import heapq
 import random
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import Literal
 
-from thawline.fuzz.search.explorer import Explorer, Verdict
+from thawline.fuzz.search.explorer import Explorer, Verdict, idle_freezes
 from thawline.fuzz.search.prices import FOLLOW_UP, RERUN, VARIANT, Prices, without_copy
 from thawline.fuzz.search.repeats import Repeats
 from thawline.fuzz.search.share import Territory
@@ -14,6 +15,7 @@ from thawline.models.moves import (
     Move,
     Schedule,
     Setup,
+    View,
 )
 
 _MOVES_MAX = 20
@@ -22,8 +24,10 @@ _WAITING_MAX = 40_000
 _LUCK = 0.5
 _CROWDING = 0.05  # So that a rule with many options does not drown one with few.
 
-_Waiting = tuple[float, float, Setup, tuple[Move, ...], Move | None, bool]
-"""Priority, cost, a schedule in parts, and whether it has run and awaits its successors."""
+_State = Literal["new", "run", "foreseen"]
+"""All but a new schedule wait only to have their successors listed."""
+_Waiting = tuple[float, float, Setup, tuple[Move, ...], Move | None, _State]
+"""Priority, cost, a schedule in parts, and its state."""
 
 
 class Sweep:
@@ -45,7 +49,7 @@ class Sweep:
         self._repeats = Repeats()
         self._opening = self._race_each_effect(setups[0]) if setups else iter(())
         for setup in setups:
-            self._push(VARIANT * (setup != setups[0]), setup, (), None)
+            self._push(VARIANT * (setup != setups[0]), setup, (), None, "new")
 
     def _race_each_effect(self, setup: Setup) -> Iterator[Schedule]:
         """The plainest race of all: hold a call just before an effect, and make it again."""
@@ -77,7 +81,8 @@ class Sweep:
         if not (self._waiting or is_suspect):
             return False
         due = heapq.heappop(self._suspects if is_suspect else self._waiting)
-        _, cost, setup, moves, last, has_run = due
+        _, cost, setup, moves, last, state = due
+        has_run = state != "new"
         schedule = Schedule(setup, moves if last is None else (*moves, last))
         if self._territory and self._territory.leaves_all_from(schedule):
             return True
@@ -85,11 +90,13 @@ class Sweep:
             # It runs after all if its successors come due.
             idle = not (isinstance(last, Disturb) and last.do == "freeze")
             priority = cost + VARIANT * idle + self._luck.random() * FOLLOW_UP
-            heapq.heappush(self._waiting, (priority, cost, setup, moves, last, True))
+            heapq.heappush(self._waiting, (priority, cost, setup, moves, last, "run"))
             return True
         if not (has_run or is_suspect) and self._is_suspect(schedule):
             heapq.heappush(self._suspects, due)
             return True
+        if state == "foreseen" and not self._explorer.knows(schedule):
+            self._visit(Schedule(setup, moves))  # One rerun brings back its siblings too.
         verdict = self._visit(schedule, is_suspect)
         if has_run:
             self._push_successors(verdict, cost)
@@ -98,12 +105,12 @@ class Sweep:
         # Successors are many, so they are listed only once the cheapest could be next.
         idle = verdict.view is None or not verdict.view.busy_workers
         priority = cost + VARIANT * idle + self._luck.random() * FOLLOW_UP
-        heapq.heappush(self._waiting, (priority, cost, setup, moves, last, True))
+        heapq.heappush(self._waiting, (priority, cost, setup, moves, last, "run"))
         return True
 
     def put_off_reruns(self) -> None:
         """For when the explorer has forgotten its runs: to list their successors takes a run."""
-        self._waiting = [(entry[0] + RERUN * entry[5], *entry[1:]) for entry in self._waiting]
+        self._waiting = [(one[0] + RERUN * (one[5] != "new"), *one[1:]) for one in self._waiting]
         heapq.heapify(self._waiting)
 
     def _is_suspect(self, schedule: Schedule) -> bool:
@@ -131,21 +138,30 @@ class Sweep:
             if not self._explorer.is_cached(prefix):
                 break
             here = self._explorer.visit(prefix)
-            for options in self._explorer.options(here).values():
-                alike: Counter[float] = Counter()
-                for move in self._luck.sample(options, len(options)):
-                    if here.view and (move,) != verdict.ending[spelt : spelt + 1]:
-                        price = self._prices.of(move, options[0], prefix.moves, here.view)
-                        price += (
-                            without_copy(move, prefix.moves) * self._explorer.engine.prefixes.in_use
-                        )
-                        alike[price] += 1
-                        price += _CROWDING * (alike[price] - 1)
-                        self._push(cost + price, setup, prefix.moves, move)
+            if here.view:
+                self._push_options(here, here.view, cost, verdict.ending[spelt : spelt + 1])
         for queue in (self._waiting, self._suspects):
             if len(queue) > _WAITING_MAX:
                 queue[:] = heapq.nsmallest(_WAITING_MAX // 2, queue)
 
-    def _push(self, cost: float, setup: Setup, moves: tuple[Move, ...], last: Move | None) -> None:
+    def _push_options(self, here: Verdict, view: View, cost: float, made: tuple[Move, ...]) -> None:
+        """All but the move that the run has `made` there."""
+        setup, before = here.schedule.setup, here.schedule.moves
+        idle, copies = idle_freezes(view), self._explorer.engine.prefixes.in_use
+        for rule, options in self._explorer.options(here).items():
+            alike: Counter[float] = Counter()
+            for move in self._luck.sample(options, len(options)):
+                if move in made:
+                    continue
+                price = self._prices.of(move, options[0], before, view)
+                price += without_copy(move, before) * copies
+                alike[price] += 1
+                price += _CROWDING * (alike[price] - 1)
+                is_idle = rule == "freeze" and isinstance(move, Disturb) and move.at in idle
+                self._push(cost + price, setup, before, move, "foreseen" if is_idle else "new")
+
+    def _push(
+        self, cost: float, setup: Setup, moves: tuple[Move, ...], last: Move | None, state: _State
+    ) -> None:
         priority = cost + self._luck.random() * _LUCK
-        heapq.heappush(self._waiting, (priority, cost, setup, moves, last, False))
+        heapq.heappush(self._waiting, (priority, cost, setup, moves, last, state))

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import tee
 
 from thawline.models.checks.facts import Call, Facts
 from thawline.models.history import Disturbed, Loaded, TaskStarted
@@ -44,7 +45,7 @@ class LegalOutcomes:
         self._facts = facts
         self._reference = reference
         self._served: dict[tuple[int, ...], Legal | None] = {}
-        self._served_by_count: dict[int, list[Legal]] = {}
+        self._states_by_count: dict[int, Iterator[Legal | None]] = {}
         self._accepted = [call for call in facts.calls.values() if call.accepted]
 
     @cached_property
@@ -80,9 +81,16 @@ class LegalOutcomes:
     def before(self, index: int) -> Iterator[Legal]:
         """Every state at rest that the calls started before this event could lead to."""
         calls = [call for call in self._accepted if call.start < index]
-        if len(calls) not in self._served_by_count:
-            self._served_by_count[len(calls)] = self._as_served(calls)
-        served = self._served_by_count[len(calls)]
+        known = self._states_by_count.get(len(calls)) or self._states(calls)
+        self._states_by_count[len(calls)], states = tee(known)
+        for state in states:
+            if state is None:
+                raise TooManyOutcomes
+            yield state
+
+    def _states(self, calls: list[Call]) -> Iterator[Legal | None]:
+        """If they are too many, the last is None."""
+        served = self._as_served(calls)
         yield from reversed(served)
         if len(served) == len(calls) and all(c.ok and self._facts.alone(c) for c in calls):
             return  # One caller who waits for each reply leaves no other order.
@@ -98,7 +106,8 @@ class LegalOutcomes:
                 continue
             seen.add((turns, decisions, proceeds))
             if len(seen) > _STATES_MAX:
-                raise TooManyOutcomes
+                yield None
+                return
             outcome = self._reference.outcome(script)
             yield Legal(script, outcome, turns, decisions)
             steps: list[Step] = [
