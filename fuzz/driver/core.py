@@ -16,11 +16,10 @@ _CORE_FIELD = 36  # Of a thread's `stat`, counted from the end of its name.
 
 
 class SharedCore:
-    """Of this process, which may be the user's, it moves the calling thread and `companion`."""
+    """Of this process, which may be the user's, it moves only the calling thread."""
 
-    def __init__(self, processes: Callable[[], Iterable[int]], companion: int) -> None:
+    def __init__(self, processes: Callable[[], Iterable[int]]) -> None:
         self._processes = processes
-        self._companion = companion
         self._allowed = _cores_allowed()
         self._is_confined = False
         self._gates = 0
@@ -54,7 +53,6 @@ class SharedCore:
 
     def _confine(self, cores: set[int]) -> None:
         _move(0, cores)
-        _move(self._companion, cores)
         for process in self._processes():
             with suppress(OSError):
                 for thread in os.listdir(f"/proc/{process}/task"):

@@ -77,10 +77,16 @@ class Engine:
         faults: Collection[Fault],
         askings_max: int | None,
         may_copy: bool = False,
+        on_under_way: Callable[[], None] = lambda: None,
     ) -> Played:
-        """With `may_copy`, a stored copy may stand in for the schedule's first calls."""
+        """With `may_copy`, a stored copy may stand in for the schedule's first calls.
+
+        After `on_under_way`, the run leaves `prefixes` alone, so another thread may look at it.
+        """
 
         async def script(run: Run, tail: _Tail) -> None:
+            if not isinstance(shortcut, Prefix):
+                run.stage.on_under_way = on_under_way
             for move in schedule.moves:
                 await run.play(move)
             ending = Ending(run, answers, askings_max)
@@ -159,7 +165,7 @@ class Engine:
         if stored is None or not self.ready.stock_tables:  # Else it has only just answered.
             self.database.check()  # What calls saw of a dying server is no evidence.
         elif isinstance(shortcut, Copy):  # The next run mostly starts from the same.
-            self.database.reset_ahead(shortcut.under(self._next_thread_id).rows)
+            self.database.reset_ahead(shortcut.rows_under(self._next_thread_id))
         given = len(run.applied) if tail.given is None else tail.given
         return Played(
             History(tuple(stage.recorder.events), stored, self.ready.keeps_lineage),
@@ -176,11 +182,13 @@ class Engine:
         )
 
     def _prepare(self, run: Run, shortcut: Copy | Prefix | None) -> None:
-        stage, rows = run.stage, None
+        stage = run.stage
+        self.pool.zygote.trim_output()
         if isinstance(shortcut, Copy):
             stage.start_from(shortcut)
-            rows = shortcut.under(stage.thread_id).rows
-        elif shortcut:
+            return
+        stage.start_afresh()
+        if shortcut:
             prefix = shortcut
 
             async def copy_prefix() -> None:
@@ -189,8 +197,6 @@ class Engine:
 
             stage.start_copying()
             run.at_rest = copy_prefix
-        stage.reset_database(rows)
-        self.pool.zygote.trim_output()
 
     def _blames_target(self, lost: WorkerLost, stage: Stage, is_repeat: bool) -> bool:
         """If so, the history says where the worker went."""
@@ -207,6 +213,7 @@ class Engine:
 
     async def _stored(self, run: Run) -> tuple[Checkpoint, ...]:
         if self.ready.stock_tables:
+            run.stage.await_rows()
             return self.database.stored(run.stage.thread_id)
         return (await run.read(Order("read", with_stored=True))).stored
 

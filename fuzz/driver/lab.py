@@ -5,6 +5,7 @@ import signal
 import threading
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from concurrent.futures import Future
 from contextlib import (
     AbstractAsyncContextManager,
     AsyncExitStack,
@@ -19,6 +20,7 @@ import trio
 
 from thawline.fuzz.driver.engine import Engine
 from thawline.fuzz.driver.pool import Pool
+from thawline.fuzz.driver.relay import Relay, Work
 from thawline.fuzz.driver.workers import Zygote, open_zygote
 from thawline.fuzz.errors import EngineError, UsageError, ZygoteLost
 from thawline.fuzz.postgres.database import Database
@@ -56,10 +58,9 @@ class Lab:
         self._replacements = ExitStack()
         self._recoverable: tuple[Engine, Callable[[], None]] | None = None
         self._recoveries: list[str] = []
-        self._serving_thread = threading.get_native_id()
+        self._relay = Relay(nursery)
 
     def serve(self, work: Callable[["Lab"], Result]) -> Result:
-        self._serving_thread = threading.get_native_id()
         with self._replacements:
             return work(self)
 
@@ -86,17 +87,24 @@ class Lab:
         recoveries, self._recoveries = self._recoveries, []
         return recoveries
 
+    def begin(self, work: Work[Result]) -> Future[Result | None]:
+        """Like `call`, but it returns early. A failure is met by the next `call`."""
+        return self._relay.begin(lambda under_way: self._bounded(lambda: work(under_way)))
+
     def _call(self, work: Callable[[], Awaitable[Result]]) -> Result:
-        async def bounded() -> Result:
-            self.check()
+        failure = self._relay.finish()
+        if failure and not isinstance(failure, Stopped):  # A `grace` may have begun since.
+            raise failure
+        return trio.from_thread.run(self._bounded, work, trio_token=self._token)
+
+    async def _bounded(self, work: Callable[[], Awaitable[Result]]) -> Result:
+        self.check()
+        try:
             with trio.move_on_after(max(0, self.deadline - time.monotonic())) as self._scope:
                 return await work()
-            raise Stopped
-
-        try:
-            return trio.from_thread.run(bounded, trio_token=self._token)
         except psycopg.Error as error:
             raise _PostgresLost(f"lost Postgres: {' '.join(str(error).split())}") from None
+        raise Stopped
 
     def check(self) -> None:
         if self.interrupted or time.monotonic() >= self.deadline:
@@ -117,6 +125,7 @@ class Lab:
             self.interrupted |= interrupted
 
     def take_output(self) -> str:
+        self._relay.finish()
         return self._zygote.take_output()
 
     @contextmanager
@@ -178,6 +187,7 @@ class Lab:
         try:
             yield cast(Result, value)
         finally:
+            self._relay.finish()
             trio.from_thread.run(close, trio_token=self._token)
 
     @asynccontextmanager
@@ -191,7 +201,7 @@ class Lab:
             nursery = await stack.enter_async_context(trio.open_nursery())
             access = Access(pooler or scratch.dsn, scratch.dsn)
             load = Load(target, access, scratch.name, True, host)
-            pool = Pool(load, self._zygote, database, nursery, self._serving_thread)
+            pool = Pool(load, self._zygote, database, nursery)
             stack.push_async_callback(pool.close)
             stack.callback(nursery.cancel_scope.cancel)
             await pool.start()

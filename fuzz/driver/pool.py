@@ -25,7 +25,6 @@ class Pool:
         zygote: Zygote,
         database: Database,
         nursery: trio.Nursery,
-        search_thread: int,
     ) -> None:
         self.ready: Ready
         self._template = load
@@ -38,7 +37,7 @@ class Pool:
         self._spares_coming = 0
         self.is_loading = False
         self._has_killed = False
-        self.core = SharedCore(self._processes, search_thread)
+        self.core = SharedCore(self._processes)
 
     async def start(self) -> None:
         """Only the first worker creates tables: concurrent calls of `setup()` fail."""

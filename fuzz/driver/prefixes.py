@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import takewhile
 
 from thawline.fuzz.worker.protocol import Dice, Progress
@@ -29,17 +29,16 @@ class Copy:
     """The SQL that puts them back."""
     thread_id: str
 
-    def under(self, thread_id: str) -> "Copy":
+    def rows_under(self, thread_id: str) -> str:
         """Thread ids are all equally long, so one can replace another even in a blob."""
         rows = self.rows.replace(self.thread_id, thread_id)
-        rows = rows.replace(self.thread_id.encode().hex(), thread_id.encode().hex())
-        return replace(self, rows=rows, thread_id=thread_id)
+        return rows.replace(self.thread_id.encode().hex(), thread_id.encode().hex())
 
     def is_like(self, other: "Copy") -> bool:
         """Where Postgres puts a row depends on what it has cleaned up, so their order may vary."""
-        ours = self.under(other.thread_id)
-        has_same_rows = sorted(ours.rows.splitlines()) == sorted(other.rows.splitlines())
-        return has_same_rows and (ours.answers, ours.dice) == (other.answers, other.dice)
+        rows = self.rows_under(other.thread_id)
+        has_same_rows = sorted(rows.splitlines()) == sorted(other.rows.splitlines())
+        return has_same_rows and (self.answers, self.dice) == (other.answers, other.dice)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """The workers, the clock and the calls in flight during one run."""
 
 from collections import Counter, deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 from thawline.fuzz.driver.pool import Pool
@@ -49,6 +49,8 @@ class Stage:
         self.may_batch = False
         self.lists_ahead = False
         """Each read may be the last, so Postgres lists the thread's checkpoints meanwhile."""
+        self.on_under_way: Callable[[], None] = lambda: None
+        """Hears of the first command for a worker."""
         self.hang_seconds = HANG_SECONDS
         self.traits = pool.ready.traits
         self.cut: set[str] = set()
@@ -67,16 +69,24 @@ class Stage:
         self._answers: list[Progress] | None = None
         self._copied_answers: deque[Progress] = deque()
         self._dice: Mapping[str, Dice] = {}
+        self._rows_due: str | None = None
+        self._is_under_way = False
 
-    def reset_database(self, rows: str | None) -> None:
+    def start_afresh(self) -> None:
         self._database.renew_pooled_sessions()
-        self._database.reset(rows)
+        self._database.reset(None)
         if self._now != EPOCH:
             self._database.backends.set_clock(self._now)
 
     def start_from(self, copy: Copy) -> None:
-        """The run's first calls go to no worker: the copy answers for them."""
+        """The run's first calls go to no worker: the copy answers, while its rows are put back."""
         self._copied_answers, self._dice = deque(copy.answers), copy.dice
+        self._rows_due = copy.rows_under(self.thread_id)
+
+    def await_rows(self) -> None:
+        if self._rows_due is not None:
+            self._database.reset(self._rows_due)
+            self._rows_due = None
 
     def start_copying(self) -> None:
         self._answers = []
@@ -98,6 +108,7 @@ class Stage:
         flight = self.in_flight[call]
         name, order, flight.unsent = flight.worker, flight.unsent, None
         if self.lists_ahead and order and order.kind == "read" and not self._copied_answers:
+            self.await_rows()
             self._database.list_ahead(self.thread_id)
         others = [other.standing for number, other in self.in_flight.items() if number != call]
         progress = await self._ask(
@@ -195,6 +206,10 @@ class Stage:
         if self._copied_answers:
             return self._copied_answers.popleft()
         worker = await self._pool.get(name)
+        if not self._is_under_way:
+            self._is_under_way = True
+            self.await_rows()
+            self.on_under_way()
         progress = await worker.ask(command, self.hang_seconds, not self._pool.is_loading)
         assert isinstance(progress, Progress)
         if self._answers is not None:

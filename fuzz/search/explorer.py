@@ -1,8 +1,10 @@
 """Runs and judges schedules, and goes to the workers only for one that is new."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import groupby
 
 from thawline.fuzz.apps.signatures import without_names
@@ -84,6 +86,7 @@ class Explorer:
         """By the verdict's id, which is its own for as long as it is kept here."""
         self._sights: set[int] = set()
         self._believed: set[Signature] = set()
+        self._begun: list[tuple[Schedule, Future[Played | None]]] = []
         self._gates: dict[Gate, Gate] = {}
         self._known: tuple[object, Known] | None = None
         self._oracle: SerialOracle | None = None
@@ -121,6 +124,14 @@ class Explorer:
     def knows(self, schedule: Schedule) -> bool:
         """Whether `visit` would answer without a run."""
         return self.is_cached(schedule) or self._foresee(schedule) is not None
+
+    def begin(self, schedule: Schedule) -> None:
+        """Have the workers start on a schedule that `visit` will ask for, after one more."""
+        relied_on_copies = self.engine.prefixes.in_use
+        begun = self.lab.begin(self._playing(schedule, may_copy=True))
+        self._begun = [*self._begun[-1:], (schedule, begun)]
+        if relied_on_copies and not self.engine.prefixes.in_use:
+            self._forget()
 
     def visit(self, schedule: Schedule) -> Verdict:
         self.lab.check()
@@ -170,11 +181,8 @@ class Explorer:
     def run(self, schedule: Schedule, may_copy: bool = False) -> tuple[Played, list[Finding]]:
         """On real workers, whatever the cache holds."""
         known, plan = self.known(schedule.setup), self.plan
-        played = self.lab.call(
-            lambda: self.engine.play(
-                schedule, known.inputs, known.answers, plan.faults, known.askings_max, may_copy
-            )
-        )
+        played = self._take_begun(schedule) if may_copy else None
+        played = played or self.lab.call(self._playing(schedule, may_copy))
         judgement = self._judge(played, known)
         self.runs += 1
         self.fingerprints.add(played.fingerprint)
@@ -184,6 +192,17 @@ class Explorer:
             return played, findings
         self.programs.add(hash(canonical(schedule.setup.program)))
         return played, without_names(findings)
+
+    def _playing(self, schedule: Schedule, may_copy: bool) -> Callable[..., Awaitable[Played]]:
+        known = self.known(schedule.setup)
+        given = known.inputs, known.answers, self.plan.faults, known.askings_max
+        return partial(self.engine.play, schedule, *given, may_copy)
+
+    def _take_begun(self, schedule: Schedule) -> Played | None:
+        for place, (begun, _) in enumerate(self._begun):
+            if begun is schedule:
+                return self._begun.pop(place)[1].result()
+        return None
 
     def _judge(self, played: Played, known: Known) -> Judgement:
         """Before a user's graph is blamed, make sure that undisturbed runs of it agree."""
@@ -209,6 +228,7 @@ class Explorer:
     def _forget(self) -> None:
         self._forget_verdicts()
         self._sights.clear()
+        self._begun.clear()
 
     def _forget_verdicts(self) -> None:
         self._root, self._nodes = _Node(), 0

@@ -4,7 +4,7 @@ import heapq
 import random
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from thawline.fuzz.search.explorer import Explorer, Verdict, idle_freezes
 from thawline.fuzz.search.prices import FOLLOW_UP, RERUN, VARIANT, Prices, without_copy
@@ -30,6 +30,12 @@ _Waiting = tuple[float, float, Setup, tuple[Move, ...], Move | None, _State]
 """Priority, cost, a schedule in parts, and its state."""
 
 
+class _Due(NamedTuple):
+    schedule: Schedule
+    cost: float
+    is_suspect: bool
+
+
 class Sweep:
     def __init__(
         self,
@@ -45,6 +51,8 @@ class Sweep:
         self._waiting: list[_Waiting] = []
         self._suspects: list[_Waiting] = []
         """They have come due, and wait for the ration of repeats."""
+        self._under_way: _Due | None = None
+        """The workers have it, and its verdict is taken up once they have the next."""
         self._prices = Prices()
         self._repeats = Repeats()
         self._opening = self._race_each_effect(setups[0]) if setups else iter(())
@@ -77,36 +85,60 @@ class Sweep:
             if not (self._territory and self._territory.leaves(opening)):
                 self._visit(opening)
             return True
-        is_suspect = bool(self._suspects) and (self._repeats.allows_suspect() or not self._waiting)
+        if not self._waiting and (earlier := self._under_way):
+            self._under_way = None
+            self._take_up(earlier)
+            return True
+        is_suspect = bool(self._suspects) and (self._allows_suspect() or not self._waiting)
         if not (self._waiting or is_suspect):
             return False
         due = heapq.heappop(self._suspects if is_suspect else self._waiting)
         _, cost, setup, moves, last, state = due
-        has_run = state != "new"
         schedule = Schedule(setup, moves if last is None else (*moves, last))
         if self._territory and self._territory.leaves_all_from(schedule):
-            return True
-        if not has_run and self._territory and self._territory.leaves(schedule):
+            pass
+        elif state != "new":
+            if state == "foreseen" and not self._explorer.knows(schedule):
+                self._visit(Schedule(setup, moves))  # One rerun brings back its siblings too.
+            self._push_successors(self._revisit(schedule), cost)
+        elif self._territory and self._territory.leaves(schedule):
             # It runs after all if its successors come due.
             idle = not (isinstance(last, Disturb) and last.do == "freeze")
-            priority = cost + VARIANT * idle + self._luck.random() * FOLLOW_UP
-            heapq.heappush(self._waiting, (priority, cost, setup, moves, last, "run"))
-            return True
-        if not (has_run or is_suspect) and self._is_suspect(schedule):
+            self._await_successors(schedule, cost, idle)
+        elif not is_suspect and self._is_suspect(schedule):
             heapq.heappush(self._suspects, due)
-            return True
-        if state == "foreseen" and not self._explorer.knows(schedule):
-            self._visit(Schedule(setup, moves))  # One rerun brings back its siblings too.
-        verdict = self._visit(schedule, is_suspect)
-        if has_run:
-            self._push_successors(verdict, cost)
-            return True
-        cost = self._prices.after(verdict, cost)
-        # Successors are many, so they are listed only once the cheapest could be next.
-        idle = verdict.view is None or not verdict.view.busy_workers
-        priority = cost + VARIANT * idle + self._luck.random() * FOLLOW_UP
-        heapq.heappush(self._waiting, (priority, cost, setup, moves, last, "run"))
+        else:
+            self._try(_Due(schedule, cost, is_suspect))
         return True
+
+    def _allows_suspect(self) -> bool:
+        is_in_doubt = self._under_way is not None and self._under_way.is_suspect
+        return self._repeats.allows_suspect() and not is_in_doubt
+
+    def _try(self, due: _Due) -> None:
+        """Without copies, a run takes so much longer than its verdict that nothing is gained."""
+        explorer = self._explorer
+        if not explorer.engine.prefixes.in_use or explorer.knows(due.schedule):
+            self._take_up(due)
+            return
+        explorer.begin(due.schedule)
+        earlier, self._under_way = self._under_way, due
+        if earlier:
+            self._take_up(earlier)
+
+    def _take_up(self, due: _Due) -> None:
+        verdict = self._visit(due.schedule, due.is_suspect)
+        idle = verdict.view is None or not verdict.view.busy_workers
+        self._await_successors(due.schedule, self._prices.after(verdict, due.cost), idle)
+
+    def _await_successors(self, schedule: Schedule, cost: float, idle: bool) -> None:
+        """They are many, so they are listed only once the cheapest could be next."""
+        priority = cost + VARIANT * idle + self._luck.random() * FOLLOW_UP
+        heapq.heappush(self._waiting, (priority, cost, schedule.setup, schedule.moves, None, "run"))
+
+    def _revisit(self, schedule: Schedule) -> Verdict:
+        explorer = self._explorer
+        return explorer.visit(schedule) if explorer.knows(schedule) else self._visit(schedule)
 
     def put_off_reruns(self) -> None:
         """For when the explorer has forgotten its runs: to list their successors takes a run."""

@@ -96,7 +96,7 @@ def test_a_run_on_another_day_has_that_day_in_postgres_too(bench, database, dsn)
     pool = bench.explorer(Plan(Target("approval"))).engine.pool
     days = []
     for randomness in (0, 1, 0):
-        Stage(pool, database, Setup(), "thread", randomness).reset_database(None)
+        Stage(pool, database, Setup(), "thread", randomness).start_afresh()
         days.append(ask(dsn, "SELECT now()"))
     assert days[0] == days[2] != days[1]
 
@@ -112,7 +112,7 @@ def cores_after(process, *steps):
     counts = []
 
     def work():
-        core = SharedCore(lambda: [process], threading.get_native_id())
+        core = SharedCore(lambda: [process])
         for step in steps:
             step(core)
             assert os.sched_getaffinity(process) == os.sched_getaffinity(0)

@@ -1,0 +1,55 @@
+"""Keeps the workers busy with the next run while the search's thread judges the last."""
+
+import threading
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+import trio
+
+Result = TypeVar("Result")
+
+Work = Callable[[Callable[[], None]], Awaitable[Result]]
+"""It calls its argument once it mostly waits, and so can spare Python's global lock."""
+
+
+class Relay:
+    """Work is done one piece at a time, in the order given, so timing decides nothing."""
+
+    def __init__(self, nursery: trio.Nursery) -> None:
+        self._nursery = nursery
+        self._token = trio.lowlevel.current_trio_token()
+        self._last: Future[Any] | None = None
+        self._last_done: trio.Event | None = None
+        self._failure: BaseException | None = None
+
+    def begin(self, work: Work[Result]) -> Future[Result | None]:
+        """Returns when earlier work is done and this is under way. A failure's result is None."""
+        future: Future[Result | None] = Future()
+        under_way, done = threading.Event(), trio.Event()
+        before, self._last, self._last_done = self._last_done, future, done
+
+        async def task() -> None:
+            result = None
+            try:
+                if before is not None and not before.is_set():
+                    await before.wait()
+                if self._failure is None:
+                    result = await work(under_way.set)
+            except (Exception, KeyboardInterrupt) as failure:
+                self._failure = failure
+            finally:
+                done.set()
+                future.set_result(result)
+                under_way.set()
+
+        self._token.run_sync_soon(self._nursery.start_soon, task)
+        under_way.wait()
+        return future
+
+    def finish(self) -> BaseException | None:
+        """Wait for all that was begun. Gives the failure that ended it, once."""
+        if self._last:
+            self._last.result()
+        failure, self._failure, self._last = self._failure, None, None
+        return failure
