@@ -10,7 +10,9 @@ from thawline.fuzz.search.explorer import Verdict
 from thawline.models.moves import Schedule
 
 _WORKER = re.compile(r", worker='\w'(?!, seconds)")
-_RUNS_PER_REPEAT = 32
+_RUNS_PER_REPEAT_MIN = 16
+_RUNS_PER_REPEAT_MAX = 128
+_RUNS_PER_REPEAT_GROWTH = 4
 _REMEMBERED_MAX = 100_000
 
 
@@ -20,6 +22,7 @@ class Repeats:
         self._tried: Counter[object] = Counter()
         self._repeated: Counter[object] = Counter()
         self._runs_owed = 0
+        self._runs_per_repeat = _RUNS_PER_REPEAT_MIN
 
     def suspects(self, schedule: Schedule) -> bool:
         """If it has run on other workers, or moves like its last have mostly repeated a run."""
@@ -31,10 +34,11 @@ class Repeats:
         return self._runs_owed <= 0
 
     def note(self, verdict: Verdict, was_suspect: bool) -> None:
-        """A suspect that turns out to be new uses up none of the ration."""
+        """A suspect that turns out to be new uses up none of the ration, and a repeat cuts it."""
         schedule = verdict.schedule
         if was_suspect and verdict.is_repeat:
-            self._runs_owed = _RUNS_PER_REPEAT
+            self._runs_owed = min(self._runs_per_repeat, _RUNS_PER_REPEAT_MAX)
+            self._runs_per_repeat += _RUNS_PER_REPEAT_GROWTH
         self._runs_owed -= 1
         if _shape(schedule) in self._shapes:
             return

@@ -29,6 +29,8 @@ class Hold:
     """For a task, the thread of its loop, which a sync gate may be holding."""
     strand: Strand | None = None
     delayed: bool = False
+    overtaken: bool = False
+    """Other work of its call has passed a gate since it was delayed."""
     failure: Disturbance | None = None
 
 
@@ -59,12 +61,11 @@ class Call:
     replied: bool = False
     """Its caller has heard back. A cancelled call may still have threads at work."""
     ended: bool = False
-    _arrivals: Counter[str] = field(default_factory=Counter)
+    _arrivals: dict[str, int] = field(default_factory=dict)
 
     def hold(self, kind: GateKind, label: str) -> Hold:
         self.has_acted |= kind in ("write", "effect")
-        self._arrivals[label] += 1
-        occurrence = self._arrivals[label]
+        occurrence = self._arrivals[label] = self._arrivals.get(label, 0) + 1
         hold = Hold(label if occurrence == 1 else f"{label} #{occurrence}", kind)
         self.holds.append(hold)
         return hold

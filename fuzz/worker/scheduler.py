@@ -53,8 +53,12 @@ class Scheduler:
         if hold.label == self._drive.until and self._may_disturb(hold):
             self.reached = hold
             return False
-        contested = hold.kind != "sql" and not hold.delayed and len(holds) > 1
+        # To let work go first that was only just delayed is not to have delayed it.
+        rivals = [one for one in holds if one is not hold and (one.overtaken or not one.delayed)]
+        contested = hold.kind != "sql" and not hold.delayed and bool(rivals)
         self.passed.append(Gate(hold.label, hold.kind, contested))
+        for one in holds:
+            one.overtaken = one.delayed
         if self.narrates and hold.kind in ("node", "effect", "model"):
             os.write(2, f"\n{NARRATION}{hold.label}\n".encode(errors="replace"))
         call.holds.remove(hold)
@@ -97,6 +101,8 @@ class Scheduler:
 
 def open_holds(call: Call, calls: list[Call]) -> list[Hold]:
     """The holds of `call` that could go on: a task cannot while its loop's thread is held."""
+    if all(hold.loop_strand is None for hold in call.holds):
+        return call.holds[:]
     held = {
         hold.strand
         for other in calls

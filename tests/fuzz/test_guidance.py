@@ -74,15 +74,40 @@ def test_suspects_are_rationed_only_while_they_do_repeat_and_are_never_dropped()
     assert repeats.allows_suspect()
 
 
+def test_the_ration_shrinks_with_each_repeat_but_not_to_nothing():
+    repeats, waits = Repeats(), []
+    for _ in range(40):
+        repeats.note(verdict(RACE, is_repeat=True), was_suspect=True)
+        waits.append(1)
+        while not repeats.allows_suspect():
+            repeats.note(verdict(RACE), was_suspect=False)
+            waits[-1] += 1
+    assert (waits[0], waits[1], waits[-2], waits[-1]) == (16, 20, 128, 128)
+
+
+def test_a_delay_is_offered_unless_it_would_only_undo_the_last_one(bench):
+    explorer = bench.explorer(Plan(Target("approval")))
+
+    def delays(*moves):
+        options = explorer.options(explorer.visit(Schedule(Setup(), moves)))
+        return [move.at for move in options.get("delay", [])]
+
+    assert delays(ASK, answer(2), Disturb("delay", "put_writes of tools (step 2)")) == []
+    # The node has overtaken this save, so to delay the node's write lets the save land in between.
+    assert "put_writes of agent (step 1)" in delays(ASK, Disturb("delay", "put (step 0)"))
+
+
 @pytest.mark.parametrize(
     ("saver", "is_rationed"), [("postgres", True), ("postgres-shallow", False)]
 )
 def test_twins_on_the_other_worker_wait_only_while_copies_are_in_use(bench, saver, is_rationed):
     explorer = bench.explorer(Plan(Target("approval", saver=saver)))
     sweep = Sweep(explorer, [Setup()], seed=1)
+    waiting_max = 0
     while explorer.runs < 90:
         sweep.step()
-    assert bool(sweep._suspects) == is_rationed
+        waiting_max = max(waiting_max, len(sweep._suspects))
+    assert (waiting_max > 0) == is_rationed
 
 
 def test_after_forgetting_new_schedules_go_before_those_that_have_run(bench):
