@@ -82,6 +82,8 @@ class Recorder:
 
     def identify(self, shown: tuple[Shown, ...], call: int | None = None) -> list[Seen]:
         """Name the questions that a call returned, or that a read lists."""
+        if len(shown) < 2:
+            return [(self._question(one, call), one) for one in shown]
         seen = {one.id + canonical(one.payload): (self._question(one, call), one) for one in shown}
         return sorted(seen.values(), key=lambda pair: (pair[0].task, pair[0].position))
 

@@ -1,11 +1,17 @@
 """Keeps the workers busy with the next run while the search's thread judges the last."""
 
+import gc
+import sys
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import trio
+
+_SWITCH_SECONDS = 0.0002
+_OBJECTS_PER_COLLECTION = 50_000
 
 Result = TypeVar("Result")
 
@@ -53,3 +59,16 @@ class Relay:
             self._last.result()
         failure, self._failure, self._last = self._failure, None, None
         return failure
+
+
+@contextmanager
+def prompt_answers() -> Iterator[None]:
+    """A worker idles while its answer waits for Python's global lock, or for a collection."""
+    seconds, thresholds = sys.getswitchinterval(), gc.get_threshold()
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(seconds)
+        gc.set_threshold(*thresholds)

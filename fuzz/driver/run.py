@@ -51,7 +51,7 @@ class Run:
         if isinstance(move, Disturb):
             await self._disturb(move)
             return
-        view = await self.settle()
+        view = await self.settle(foresees=False)
         numbered = self._renumbered(move, view)
         needed = needs(numbered, view)
         if needed is not None and needed <= self._faults:
@@ -80,13 +80,13 @@ class Run:
                 stage.in_flight[move.call] = InFlight(move.worker, unsent=self.callers.send(move))
                 self._running, self._read_is_fresh = move.call, False
 
-    async def settle(self) -> View:
+    async def settle(self, foresees: bool = True) -> View:
         """Let the running call go as far as it can, and look at what callers may do then."""
         stage = self.stage
         upcoming: tuple[Gate, ...] = ()
         running, if_frozen = self._running, None
         if running is not None:
-            if_frozen = self._view_if_frozen(running)
+            if_frozen = self._view_if_frozen(running) if foresees else None
             upcoming = (await self._drive(None)).passed
         await stage.poll()
         if not stage.in_flight and not self._read_is_fresh:
@@ -202,8 +202,9 @@ class Run:
             case Expire() | Skew() | Heal() | Disturb():
                 return move
             case Thaw():
-                return replace(move, call=self._numbers.get(move.call, -1))
+                call = self._numbers.get(move.call, -1)
             case Resend():
                 return replace(move, call=view.next_call, of=self._numbers.get(move.of, -1))
             case _:
-                return replace(move, call=view.next_call)
+                call = view.next_call
+        return move if call == move.call else replace(move, call=call)

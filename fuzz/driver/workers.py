@@ -11,6 +11,7 @@ import sys
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from functools import lru_cache
 from typing import IO
 
 import trio
@@ -30,6 +31,10 @@ from thawline.fuzz.worker.protocol import (
 _OUTPUT_BYTES_MAX = 1 << 20
 _READ_BYTES = 1 << 16
 _BLOCKING_MILLISECONDS_MAX = 20
+_KEPT_BYTES_MAX = 1 << 12
+
+# Runs that begin alike get the same answers, and nothing ever changes one.
+_unpickled = lru_cache(maxsize=512)(pickle.loads)
 
 
 class WorkerLost(Exception):
@@ -65,11 +70,12 @@ class Worker:
         try:
             deadline = trio.current_time() + seconds_max
             await self._send(pickle.dumps(command), deadline)
-            answer = pickle.loads(await self._receive(deadline, may_block))
+            message = await self._receive(deadline, may_block)
         except trio.TooSlowError:
             raise WorkerLost("hangs") from None
         except ConnectionError:
             raise WorkerLost("exits") from None
+        answer = _unpickled(message) if len(message) < _KEPT_BYTES_MAX else pickle.loads(message)
         if isinstance(answer, Unusable):
             raise UsageError(answer.message)
         if isinstance(answer, Broken):
@@ -86,7 +92,7 @@ class Worker:
                 with trio.fail_at(deadline):
                     await trio.lowlevel.wait_writable(self._channel)
 
-    async def _receive(self, deadline: float, may_block: bool) -> bytearray:
+    async def _receive(self, deadline: float, may_block: bool) -> bytes:
         received = bytearray()
         while len(received) < HEADER_BYTES + int.from_bytes(received[:HEADER_BYTES]):
             if not (may_block and self._incoming.poll(_BLOCKING_MILLISECONDS_MAX)):
@@ -95,7 +101,7 @@ class Worker:
             if not (part := self._channel.recv(_READ_BYTES)):
                 raise ConnectionResetError
             received += part
-        return received[HEADER_BYTES:]
+        return bytes(received[HEADER_BYTES:])
 
     async def kill(self) -> None:
         with suppress(ProcessLookupError):

@@ -4,7 +4,7 @@ import json
 from contextlib import suppress
 
 import psycopg
-from psycopg import sql
+from psycopg import pq, sql
 
 from thawline.fuzz.postgres.backends import Backends
 from thawline.fuzz.postgres.errands import Errands
@@ -214,7 +214,8 @@ class Database:
         if not self._has_prepared:
             self._errands.run(_PREPARE_STORED)
             self._has_prepared = True
-        return f"EXECUTE thawline_stored({sql.quote(thread_id)})"
+        quoted = pq.Escaping(self._connection.pgconn).escape_literal(thread_id.encode())
+        return f"EXECUTE thawline_stored({quoted.decode()})"
 
 
 def _has_cycle(parents_first: list[_Table]) -> bool:

@@ -3,6 +3,7 @@
 import _thread
 import itertools
 import queue
+import sys
 import threading
 import time
 from collections import deque
@@ -35,11 +36,10 @@ class Lock:
     __slots__ = ("__weakref__", "_real", "_waiters")
 
     def __init__(self) -> None:
-        self._at_fork_reinit()
-
-    def _at_fork_reinit(self) -> None:
         self._real = _thread.allocate_lock()
         self._waiters: list[Strand] = []
+
+    _at_fork_reinit = __init__
 
     def acquire(self, blocking: bool = True, timeout: float = -1) -> bool:
         if self._real.acquire(False):
@@ -125,7 +125,8 @@ class _Jobs:
     def __init__(self, size: int) -> None:
         self.free = size
         self.backlog: deque[tuple[Context, Callable[[], None]]] = deque()
-        self.unfinished: dict[Future[Any], threading.Event] = {}
+        self.unfinished: dict[Future[Any], Lock] = {}
+        """Each lock is held until its job has ended."""
         self.closed = False
 
     def start_next(self) -> None:
@@ -158,10 +159,11 @@ def _submit(pool: Any, function: Callable[..., Any], /, *args: Any, **kwargs: An
             else:
                 future.set_result(result)
         jobs.free += 1
-        jobs.unfinished.pop(future).set()  # Only now have the future's callbacks run.
+        jobs.unfinished.pop(future).release()  # Only now have the future's callbacks run.
         jobs.start_next()
 
-    jobs.unfinished[future] = threading.Event()
+    jobs.unfinished[future] = Lock()
+    jobs.unfinished[future].acquire()
     jobs.backlog.append((BATON.inherited_context(), job))
     jobs.start_next()
     return future
@@ -174,13 +176,24 @@ def _shutdown(pool: Any, wait: bool = True, *, cancel_futures: bool = False) -> 
         for future in list(jobs.unfinished):
             future.cancel()
     if wait:
-        for ended in list(jobs.unfinished.values()):
-            ended.wait()
+        for running in list(jobs.unfinished.values()):
+            running.acquire()
+            running.release()
 
 
 def _future_init(future: Any) -> None:
     _real_future_init(future)
     future._thawline_number = next_serial_number()
+
+
+class _ThreadingForFutures:
+    """No gate lies inside a future's own lock, so that can stay the interpreter's quick one."""
+
+    def Condition(self) -> threading.Condition:
+        return threading.Condition(_thread.RLock())
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(threading, name)
 
 
 def install() -> None:
@@ -201,6 +214,7 @@ def install() -> None:
         (ThreadPoolExecutor, "__init__", _executor_init),
         (ThreadPoolExecutor, "submit", _submit),
         (ThreadPoolExecutor, "shutdown", _shutdown),
+        (sys.modules[Future.__module__], "threading", _ThreadingForFutures()),
         # LangGraph walks sets of futures, whose order would otherwise follow memory addresses.
         (Future, "__init__", _future_init),
         (Future, "__hash__", lambda future: future._thawline_number),

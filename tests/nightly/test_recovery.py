@@ -18,7 +18,8 @@ from thawline.fuzz.targets.target import Target
 ZYGOTE = "thawline.fuzz.worker.zygote"
 
 
-def test_deaths_that_nobody_asked_for_are_no_findings():
+@pytest.mark.parametrize("calm_runs", [0, 60], ids=["at once", "once runs begin early"])
+def test_deaths_that_nobody_asked_for_are_no_findings(calm_runs):
     me = psutil.Process()
     others = set(me.children(recursive=True))
     notices = []
@@ -39,15 +40,16 @@ def test_deaths_that_nobody_asked_for_are_no_findings():
         if isinstance(event, Notice):
             notices.append(event.text)
         elif isinstance(event, Advanced):
-            doomed = victims.pop(event.runs, list)()
+            doomed = victims.pop(event.runs - calm_runs, list)()
             for process in doomed:
                 process.suspend()  # Or the server would notice its children go.
             for process in doomed:
                 process.kill()
 
     plan = Plan(Target("approval", guard="advisory-lock"))
-    end = in_lab(None, lambda lab: fuzz(lab, plan, Budget(1, seconds=None, runs=16), emit))
-    assert (end.verdict, end.runs, victims) == ("pass", 16, {})
+    budget = Budget(1, seconds=None, runs=calm_runs + 16)
+    end = in_lab(None, lambda lab: fuzz(lab, plan, budget, emit))
+    assert (end.verdict, end.runs, victims) == ("pass", budget.runs, {})
     for said in ("lost a worker", "Postgres died", "parent process died"):
         assert any(said in notice for notice in notices), notices
 

@@ -1,0 +1,90 @@
+"""To begin a run before the last one is judged must change no verdict and hide no failure."""
+
+import gc
+import math
+import sys
+
+import pytest
+import trio
+
+from thawline.fuzz.driver.lab import Stopped
+from thawline.fuzz.driver.relay import prompt_answers
+from thawline.fuzz.errors import UsageError
+from thawline.fuzz.search.explorer import Explorer
+from thawline.fuzz.search.plan import Plan
+from thawline.fuzz.search.sweep import Sweep
+from thawline.fuzz.targets.target import Target
+from thawline.models.moves import Setup
+
+
+def piece(log, name, error=None):
+    async def work(under_way=lambda: None):
+        log.append(f"{name} begins")
+        under_way()
+        for _ in range(50):
+            await trio.lowlevel.checkpoint()
+        if error:
+            raise error
+        log.append(f"{name} ends")
+        return name
+
+    return work
+
+
+def test_work_is_done_one_piece_at_a_time_in_the_order_given(lab):
+    log = []
+    begun = [lab.begin(piece(log, name)) for name in "ab"]
+    assert lab.call(piece(log, "c")) == "c"
+    assert [future.result() for future in begun] == ["a", "b"]
+    assert log == [f"{name} {what}" for name in "abc" for what in ("begins", "ends")]
+
+
+def test_a_failure_stops_later_work_and_is_raised_once(lab):
+    log = []
+    begun = [lab.begin(piece(log, "a", UsageError("refused"))), lab.begin(piece(log, "b"))]
+    with pytest.raises(UsageError, match="refused"):
+        lab.call(piece(log, "c"))
+    assert ([future.result() for future in begun], log) == ([None, None], ["a begins"])
+    assert lab.call(piece(log, "d")) == "d"
+
+
+def test_a_signal_ends_work_that_was_begun_and_leaves_the_grace(lab):
+    async def endless(under_way):
+        under_way()
+        await trio.sleep_forever()
+
+    begun = lab.begin(endless)
+    try:
+        lab._token.run_sync_soon(lab.interrupt)
+        assert begun.result() is None
+        with lab.grace(math.inf):
+            assert lab.call(piece([], "late")) == "late"
+        with pytest.raises(Stopped):
+            lab.call(piece([], "too late"))
+    finally:
+        lab.interrupted = False
+
+
+def swept(bench):
+    bench.close()  # So that neither search starts with the other's copies.
+    explorer, seen = bench.explorer(Plan(Target("approval"))), []
+    explorer.on_run = lambda played, verdict: seen.append((played.history, verdict))
+    sweep = Sweep(explorer, [Setup()], seed=1)
+    while explorer.runs < 70:
+        sweep.step()
+    assert sweep._under_way
+    return seen
+
+
+def test_a_sweep_shows_the_same_whether_or_not_its_runs_begin_early(bench, monkeypatch):
+    early = swept(bench)
+    monkeypatch.setattr(Explorer, "begin", lambda explorer, schedule: None)
+    assert swept(bench) == early
+
+
+def test_the_interpreter_gets_its_settings_back():
+    before = sys.getswitchinterval(), gc.get_threshold()
+    with pytest.raises(ZeroDivisionError), prompt_answers():
+        assert sys.getswitchinterval() < before[0] and gc.get_threshold() > before[1]
+        raise ZeroDivisionError
+    assert (sys.getswitchinterval(), gc.get_threshold()) == before
