@@ -88,13 +88,22 @@ class Lab:
         return recoveries
 
     def begin(self, work: Work[Result]) -> Future[Result | None]:
-        """Like `call`, but it returns early. A failure is met by the next `call`."""
-        return self._relay.begin(lambda under_way: self._bounded(lambda: work(under_way)))
+        """Like `call`, but it returns early. The result is None if only `call` can do the work."""
+
+        async def attempt(under_way: Callable[[], None]) -> Result | None:
+            try:
+                return await self._bounded(lambda: work(under_way))
+            except Stopped:  # A `grace` may yet begin.
+                return None
+            except (EngineError, UsageError) as error:
+                if self._recoverable and _what_died(self._recoverable[0], error):
+                    return None
+                raise
+
+        return self._relay.begin(attempt)
 
     def _call(self, work: Callable[[], Awaitable[Result]]) -> Result:
-        failure = self._relay.finish()
-        if failure and not isinstance(failure, Stopped):  # A `grace` may have begun since.
-            raise failure
+        self._relay.finish()
         return trio.from_thread.run(self._bounded, work, trio_token=self._token)
 
     async def _bounded(self, work: Callable[[], Awaitable[Result]]) -> Result:

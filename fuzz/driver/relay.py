@@ -4,7 +4,7 @@ import gc
 import sys
 import threading
 from collections.abc import Awaitable, Callable, Iterator
-from concurrent.futures import Future
+from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -27,38 +27,34 @@ class Relay:
         self._token = trio.lowlevel.current_trio_token()
         self._last: Future[Any] | None = None
         self._last_done: trio.Event | None = None
-        self._failure: BaseException | None = None
 
-    def begin(self, work: Work[Result]) -> Future[Result | None]:
-        """Returns when earlier work is done and this is under way. A failure's result is None."""
-        future: Future[Result | None] = Future()
+    def begin(self, work: Work[Result]) -> Future[Result]:
+        """Returns when earlier work is done and this is under way."""
+        future: Future[Result] = Future()
         under_way, done = threading.Event(), trio.Event()
         before, self._last, self._last_done = self._last_done, future, done
 
         async def task() -> None:
-            result = None
             try:
                 if before is not None and not before.is_set():
                     await before.wait()
-                if self._failure is None:
-                    result = await work(under_way.set)
-            except (Exception, KeyboardInterrupt) as failure:
-                self._failure = failure
+                future.set_result(await work(under_way.set))
+            except Exception as failure:
+                future.set_exception(failure)
             finally:
+                if not future.done():  # The lab is closing.
+                    future.set_exception(CancelledError())
                 done.set()
-                future.set_result(result)
                 under_way.set()
 
         self._token.run_sync_soon(self._nursery.start_soon, task)
         under_way.wait()
         return future
 
-    def finish(self) -> BaseException | None:
-        """Wait for all that was begun. Gives the failure that ended it, once."""
+    def finish(self) -> None:
+        """Wait for all that was begun. A failure stays with its future."""
         if self._last:
-            self._last.result()
-        failure, self._failure, self._last = self._failure, None, None
-        return failure
+            self._last.exception()
 
 
 @contextmanager

@@ -161,6 +161,7 @@ class Stage:
             await self._ask(name, Poll(self._world(name), passed_seconds))
 
     async def pass_time(self, seconds: float) -> None:
+        self.await_rows()  # They bring the clock with them.
         self._now += seconds
         self._database.backends.set_clock(self._now)
         await self.poll(seconds)

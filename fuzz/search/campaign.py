@@ -357,12 +357,13 @@ class Campaign:
 
     def _conclude(self, reason: str) -> Finished:
         explorer = self._explorer
+        output = explorer.lab.take_output()  # This waits for a run that is still under way.
         if lost := explorer.engine.lost_workers:
             self._emit(Notice(f"{lost} run(s) lost a worker uninvited, and were repeated"))
         for effect in explorer.engine.ready.traits.declared_effects:
             if effect not in self._coverage.effects:
                 self._emit(Notice(f"the declared effect `{effect}` never ran, so it is untested"))
-        if printed := explorer.lab.take_output().strip():
+        if printed := output.strip():
             self._emit(Notice(f"the target printed: {printed.splitlines()[0][:200]}"))
         for cause in explorer.lab.take_recoveries():
             self._emit(Notice(f"{cause}; it was started afresh, and the run was repeated"))

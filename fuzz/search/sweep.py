@@ -85,7 +85,8 @@ class Sweep:
             if not (self._territory and self._territory.leaves(opening)):
                 self._visit(opening)
             return True
-        if not self._waiting and (earlier := self._under_way):
+        may_begin_another = self._waiting and self._explorer.engine.prefixes.in_use
+        if not may_begin_another and (earlier := self._under_way):
             self._under_way = None
             self._take_up(earlier)
             return True

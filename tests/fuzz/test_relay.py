@@ -7,14 +7,16 @@ import sys
 import pytest
 import trio
 
+from support.runs import ASK, answer
 from thawline.fuzz.driver.lab import Stopped
 from thawline.fuzz.driver.relay import prompt_answers
 from thawline.fuzz.errors import UsageError
+from thawline.fuzz.postgres.database import Database
 from thawline.fuzz.search.explorer import Explorer
 from thawline.fuzz.search.plan import Plan
 from thawline.fuzz.search.sweep import Sweep
 from thawline.fuzz.targets.target import Target
-from thawline.models.moves import Setup
+from thawline.models.moves import FAULTS, Expire, Schedule, Setup
 
 
 def piece(log, name, error=None):
@@ -39,13 +41,12 @@ def test_work_is_done_one_piece_at_a_time_in_the_order_given(lab):
     assert log == [f"{name} {what}" for name in "abc" for what in ("begins", "ends")]
 
 
-def test_a_failure_stops_later_work_and_is_raised_once(lab):
-    log = []
-    begun = [lab.begin(piece(log, "a", UsageError("refused"))), lab.begin(piece(log, "b"))]
+def test_a_failure_reaches_only_whoever_asks_for_that_work(lab):
+    failing = lab.begin(piece([], "a", UsageError("refused")))
+    later = lab.begin(piece([], "b"))
+    assert (lab.call(piece([], "c")), later.result()) == ("c", "b")
     with pytest.raises(UsageError, match="refused"):
-        lab.call(piece(log, "c"))
-    assert ([future.result() for future in begun], log) == ([None, None], ["a begins"])
-    assert lab.call(piece(log, "d")) == "d"
+        failing.result()
 
 
 def test_a_signal_ends_work_that_was_begun_and_leaves_the_grace(lab):
@@ -66,20 +67,41 @@ def test_a_signal_ends_work_that_was_begun_and_leaves_the_grace(lab):
 
 
 def swept(bench):
-    bench.close()  # So that neither search starts with the other's copies.
+    bench.close()  # So that it starts with no copies.
     explorer, seen = bench.explorer(Plan(Target("approval"))), []
     explorer.on_run = lambda played, verdict: seen.append((played.history, verdict))
     sweep = Sweep(explorer, [Setup()], seed=1)
     while explorer.runs < 70:
         sweep.step()
     assert sweep._under_way
-    return seen
+    return sweep, explorer, seen
 
 
 def test_a_sweep_shows_the_same_whether_or_not_its_runs_begin_early(bench, monkeypatch):
-    early = swept(bench)
+    *_, early = swept(bench)
     monkeypatch.setattr(Explorer, "begin", lambda explorer, schedule: None)
-    assert swept(bench) == early
+    assert swept(bench)[-1] == early
+
+
+def test_the_run_under_way_is_judged_even_if_copies_are_given_up(bench):
+    sweep, explorer, seen = swept(bench)
+    schedule = sweep._under_way.schedule
+    explorer.lab.call(trio.lowlevel.checkpoint)
+    explorer.engine.prefixes.give_up()
+    sweep.step()
+    bench.close()
+    assert seen[-1][1].schedule == schedule
+
+
+def test_time_that_passes_right_after_a_copy_passes_in_postgres_too(bench, monkeypatch):
+    monkeypatch.setattr(Database, "reset_ahead", lambda database, rows: None)
+    explorer = bench.explorer(Plan(Target("approval"), faults=FAULTS))
+    schedule, database = Schedule(Setup(), (ASK, Expire(), answer(2))), explorer.engine.database
+    clocks = {}
+    for _ in range(9):
+        played, _ = explorer.run(schedule, may_copy=True)
+        clocks[played.began_from_copy] = database.backends._column("SELECT now()")
+    assert clocks[True] == clocks[False]
 
 
 def test_the_interpreter_gets_its_settings_back():
