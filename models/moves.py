@@ -184,8 +184,7 @@ class Landmark:
     questions: tuple[Question, ...]
 
 
-@dataclass(frozen=True)
-class View:
+class View(NamedTuple):
     """What callers can know after some moves, once the running call has gone as far as it can."""
 
     upcoming: tuple[Gate, ...]

@@ -1,7 +1,8 @@
 """What the callers of a thread know, and the orders that their moves turn into."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 from thawline.fuzz.driver.recorder import Recorder, Seen
 from thawline.fuzz.worker.protocol import Earlier, Order, Returned, Snapshot
@@ -21,9 +22,10 @@ from thawline.models.moves import (
 from thawline.models.reference import Question
 from thawline.models.values import Json, mask
 
+_Given = tuple[tuple[Question, Json], ...]
 
-@dataclass(frozen=True)
-class _Sent:
+
+class _Sent(NamedTuple):
     order: Order
     started: CallStarted
 
@@ -71,38 +73,38 @@ class Callers:
         )
 
     def send(self, move: Start) -> Order:
-        started = CallStarted(move.call, move.worker, "continue", self.turn)
         order = Order("continue")
+        given: _Given = ()
         match move:
             case Invoke():
                 self.turn, self._invoke_unheard = move.input, True
                 self._tip_at_invoke = self.last_read.checkpoint
                 order = Order("invoke", self._inputs[move.input])
-                started = replace(started, turn=move.input, input=order.input)
             case Resume():
-                order, started = _answering(move.replies, self.open, started)
-                order = replace(order, by_id=move.by_id)
+                order, given = _answering(move.replies, self.open, move.by_id)
                 if not move.by_id and len(self.open) == 1:
                     self._answered_bare_at[move.call] = self.last_read.checkpoint
             case Resend():
-                order = self.sent[move.of].order
-                started = replace(started, answers=self.sent[move.of].started.answers)
+                order, given = self.sent[move.of].order, self.sent[move.of].started.answers
             case Rewind() if move.replies:
-                order, started = _answering(move.replies, self._shown_at(move.checkpoint), started)
+                order, given = _answering(move.replies, self._shown_at(move.checkpoint))
             case Update():
                 order = Order("update", self._inputs[0])
             case Delete():
                 order = Order("delete")
             case Continue() | Rewind():
                 pass
+        assert order.kind != "read"
+        sent_input = order.input if order.kind == "invoke" else None
+        started = CallStarted(
+            move.call, move.worker, order.kind, self.turn, sent_input, given, order.by_id
+        )
         if isinstance(move, Rewind | Update) and move.checkpoint is not None:
             earlier = self._past[move.checkpoint]
             pinned = (earlier.configurable["checkpoint_ns"], earlier.configurable["checkpoint_id"])
             kept = self._recorder.names.done_before(*pinned, earlier.step)
-            order = replace(order, pinned=earlier.configurable)
+            order = order._replace(pinned=earlier.configurable)
             started = replace(started, pinned=pinned, kept=kept)
-        assert order.kind != "read"
-        started = replace(started, kind=order.kind, by_id=order.by_id)
         self.sent[move.call] = _Sent(order, started)
         self._last_ok = False
         self._recorder.record(started)
@@ -141,12 +143,14 @@ class Callers:
 
 
 def _answering(
-    replies: tuple[Reply, ...], seen: list[Seen], started: CallStarted
-) -> tuple[Order, CallStarted]:
-    found = [(next(pair for pair in seen if reply.is_for(pair[0])), reply) for reply in replies]
-    given: list[tuple[Question, Json]] = [(pair[0], mask(reply.answer)) for pair, reply in found]
-    order = Order("resume", answers=tuple((pair[1], reply.answer) for pair, reply in found))
-    return order, replace(started, answers=tuple(given))
+    replies: tuple[Reply, ...], seen: list[Seen], by_id: bool = True
+) -> tuple[Order, _Given]:
+    given, answers = [], []
+    for reply in replies:
+        question, shown = next(pair for pair in seen if reply.is_for(pair[0]))
+        given.append((question, mask(reply.answer)))
+        answers.append((shown, reply.answer))
+    return Order("resume", None, tuple(answers), by_id), tuple(given)
 
 
 def _by_name(past: list[Earlier]) -> dict[str, Earlier]:

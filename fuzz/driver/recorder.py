@@ -1,10 +1,10 @@
 """Turns what the workers report into the history's events."""
 
-from dataclasses import replace
-
 from thawline.fuzz.driver.naming import TaskNames
 from thawline.fuzz.worker.protocol import (
-    UNNAMED,
+    Heard,
+    Performed,
+    Put,
     Raised,
     Report,
     Returned,
@@ -19,14 +19,18 @@ from thawline.models.history import (
     Asked,
     CallEnded,
     CallStarted,
+    Checkpoint,
     EffectRan,
     Event,
     Loaded,
+    Saved,
     Saving,
     TaskStarted,
 )
-from thawline.models.reference import Question, Task
+from thawline.models.reference import Effect, Question, Task
 from thawline.models.values import canonical
+
+_NO_TURN = -1
 
 Seen = tuple[Question, Shown]
 """A question by its logical name, and as a caller holds it."""
@@ -40,7 +44,13 @@ class Recorder:
         self._raised: list[tuple[int, Question, Shown]] = []
         self._loading: set[int] = set()
 
-    def record(self, report: Report) -> None:
+    def record(self, event: Event) -> None:
+        if isinstance(event, CallStarted):
+            edits = event.pinned is not None or event.kind == "update"
+            self.names.call_started(event.call, event.turn, edits, _handler_task(event))
+        self.events.append(event)
+
+    def hear(self, report: Report) -> None:
         names = self.names
         match report:
             case RunBegan():
@@ -60,24 +70,27 @@ class Recorder:
                 question = Question(task, report.position, report.shown.payload)
                 self._raised.append((report.call, question, report.shown))
                 self.events.append(Asked(report.call, question))
-            case Answered():
-                task = names.name(report.call, report.question.task.path)
-                self.events.append(replace(report, question=replace(report.question, task=task)))
-            case EffectRan():
-                task = names.name(report.call, report.effect.task.path)
-                self.effects_run.add(report.effect.name)
-                self.events.append(replace(report, effect=replace(report.effect, task=task)))
-            case Returned(call, status, value, shown, error, message):
+            case Heard():
+                task = names.name(report.call, report.namespace)
+                question = Question(task, report.position, report.payload)
+                self.events.append(Answered(report.call, question, report.value))
+            case Performed():
+                task = names.name(report.call, report.namespace)
+                effect = Effect(task, report.name, report.arguments)
+                self.effects_run.add(effect.name)
+                self.events.append(EffectRan(report.call, effect, report.key))
+            case Put():
+                checkpoint = Checkpoint(*report.checkpoint)
+                if not (report.is_done or checkpoint.namespace):
+                    names.saving(report.call, checkpoint.id)
+                self.events.append((Saved if report.is_done else Saving)(report.call, checkpoint))
+            case Returned():
+                call, status, value, shown, error, message = report
                 pending = tuple(question for question, _ in self.identify(shown, call))
                 self.events.append(CallEnded(call, status, value, pending, error, message))
             case Streamed():
                 pass
-            case _:
-                if isinstance(report, Saving) and not report.checkpoint.namespace:
-                    names.saving(report.call, report.checkpoint.id)
-                elif isinstance(report, CallStarted):
-                    edits = report.pinned is not None or report.kind == "update"
-                    names.call_started(report.call, report.turn, edits, _handler_task(report))
+            case _:  # Another kind of host has reports of its own.
                 self.events.append(report)
 
     def identify(self, shown: tuple[Shown, ...], call: int | None = None) -> list[Seen]:
@@ -95,7 +108,7 @@ class Recorder:
             if raised.id == shown.id
         ]
         if not candidates:
-            return Question(Task(UNNAMED, "unknown"), 0, shown.payload)
+            return Question(Task(_NO_TURN, "unknown"), 0, shown.payload)
         return max(candidates, key=lambda candidate: candidate[:3])[3]
 
 

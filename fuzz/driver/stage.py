@@ -139,14 +139,14 @@ class Stage:
             return None
         self._begun.add(name)
         return Begin(
+            self.setup,
+            None if self._lives[name] else self._dice.get(name),
             name,
             self.thread_id,
             f"{self._randomness} {name} {self._lives[name]}",
-            self.setup,
             tick_seconds=_TICK_SECONDS + self._randomness * _OTHER_TICK_SECONDS,
             replaces_crashed=self._lives[name] > 0,
             narrates=self.narrates,
-            dice=None if self._lives[name] else self._dice.get(name),
             surveys=self._answers is not None,
         )
 
@@ -194,7 +194,7 @@ class Stage:
         progress = await self._answer(name, command)
         self._now, self._blocked[name] = progress.now, progress.blocked
         for report in progress.reports:
-            self.recorder.record(report)
+            self.recorder.hear(report)
         for number, flight in list(self.in_flight.items()):
             if flight.worker == name and flight.unsent is None:
                 if number in progress.calls:

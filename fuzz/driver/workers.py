@@ -2,7 +2,6 @@
 
 import fcntl
 import os
-import pickle
 import select
 import signal
 import socket
@@ -11,13 +10,13 @@ import sys
 import tempfile
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from functools import lru_cache
 from typing import IO
 
 import trio
 
 from thawline.fuzz.driver.environment import WORKER_ENVIRONMENT
 from thawline.fuzz.errors import EngineError, UsageError, ZygoteLost
+from thawline.fuzz.worker.packing import pack_command, unpack_answer
 from thawline.fuzz.worker.protocol import (
     HEADER_BYTES,
     NARRATION,
@@ -31,10 +30,6 @@ from thawline.fuzz.worker.protocol import (
 _OUTPUT_BYTES_MAX = 1 << 20
 _READ_BYTES = 1 << 16
 _BLOCKING_MILLISECONDS_MAX = 20
-_KEPT_BYTES_MAX = 1 << 12
-
-# Runs that begin alike get the same answers, and nothing ever changes one.
-_unpickled = lru_cache(maxsize=512)(pickle.loads)
 
 
 class WorkerLost(Exception):
@@ -69,13 +64,13 @@ class Worker:
         """`may_block` if no other task has work: a trip through trio costs half of a short move."""
         try:
             deadline = trio.current_time() + seconds_max
-            await self._send(pickle.dumps(command), deadline)
+            await self._send(pack_command(command), deadline)
             message = await self._receive(deadline, may_block)
         except trio.TooSlowError:
             raise WorkerLost("hangs") from None
         except ConnectionError:
             raise WorkerLost("exits") from None
-        answer = _unpickled(message) if len(message) < _KEPT_BYTES_MAX else pickle.loads(message)
+        answer = unpack_answer(message)
         if isinstance(answer, Unusable):
             raise UsageError(answer.message)
         if isinstance(answer, Broken):

@@ -253,7 +253,7 @@ class Explorer:
                 first,
                 schedule=Schedule(setup, played.moves + played.ending[:spelt]),
                 ending=played.ending[spelt:],
-                view=replace(view, upcoming=upcoming),
+                view=view._replace(upcoming=upcoming),
             )
             node = self._node(first.schedule)
             node.verdict = node.verdict or first

@@ -16,10 +16,8 @@ from langgraph.errors import GraphInterrupt
 
 from thawline.fuzz.worker.calls import Call, agate, gate, gated_call, reports
 from thawline.fuzz.worker.plain import plain, show
-from thawline.fuzz.worker.protocol import UNNAMED, Raised, RunBegan, TaskEntered
-from thawline.models.history import Answered
+from thawline.fuzz.worker.protocol import Heard, Raised, RunBegan, TaskEntered
 from thawline.models.moves import GateKind
-from thawline.models.reference import Question, Task
 
 _NAMESPACE = "langgraph_checkpoint_ns"
 
@@ -146,8 +144,7 @@ def install() -> None:
             shown = call.asking[namespace] = show(raised.args[0][0])
             reports.append(Raised(call.id, namespace, position, shown))
             raise
-        question = Question(Task(UNNAMED, namespace), position, plain(value))
-        reports.append(Answered(call.id, question, plain(answer)))
+        reports.append(Heard(call.id, namespace, position, plain(value), plain(answer)))
         return answer
 
     vars(langgraph.types)["interrupt"] = interrupt

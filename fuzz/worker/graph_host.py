@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from typing import Any
 
 from thawline.fuzz.errors import UsageError
@@ -65,7 +64,7 @@ class GraphHost(Host):
     def poll(self, poll: Poll) -> Progress:
         progress = super().poll(poll)
         if poll.wants_dice and self._residue and self._residue.is_none():
-            return replace(progress, dice=clock.dice())
+            return progress._replace(dice=clock.dice())
         return progress
 
     def drive(self, drive: Drive) -> Progress:

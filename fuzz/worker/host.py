@@ -224,13 +224,13 @@ class Host:
         reports.clear()
         self.snapshot = None
         return Progress(
-            now=self._clock.now,
             reports=happened,
             passed=passed,
-            reached=reached,
             calls={number: self._standing(call) for number, call in self._calls.items()},
-            blocked=frozenset(self.link.blocked_here),
             snapshot=snapshot,
+            now=self._clock.now,
+            reached=reached,
+            blocked=frozenset(self.link.blocked_here),
         )
 
     def _standing(self, call: Call) -> Standing:

@@ -4,16 +4,16 @@ import os
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from thawline.fuzz.targets.target import Target
-from thawline.models.history import CallKind, Checkpoint, Event, Status
+from thawline.models.history import CallKind, Checkpoint, Status
 from thawline.models.moves import Disturbance, Gate, Setup
 from thawline.models.reference import Effect
 from thawline.models.values import Json
 
 HEADER_BYTES = 4
-"""Each message is its length, then a pickle."""
+"""Each message is its length, then what `packing` makes of it."""
 
 EPOCH = 1_767_225_600.0
 """Where the virtual wall clock stands when a run begins: 2026-01-01, 00:00 UTC."""
@@ -21,9 +21,6 @@ EPOCH = 1_767_225_600.0
 GRAPH_HOST = "thawline.fuzz.worker.graph_host:GraphHost"
 
 NARRATION = "thawline passes "
-
-UNNAMED = -1
-"""The turn of a task as a worker reports it. Its path is LangGraph's namespace, with ids."""
 
 
 @dataclass(frozen=True)
@@ -98,35 +95,32 @@ class Broken:
     traceback: str
 
 
-@dataclass(frozen=True)
-class Dice:
+class Dice(NamedTuple):
     """Where a worker's sources of randomness and of ids stand."""
 
     states: bytes
     serial_number: int
 
 
-@dataclass(frozen=True)
-class Begin:
+class Begin(NamedTuple):
     """Starts a run on a worker."""
 
+    setup: Setup
+    dice: Dice | None
+    """In place of the seed, for a run that starts from a copy of its first calls."""
     name: str
     thread_id: str
     seed: str
-    setup: Setup
     tick_seconds: float = 0.001
     """The time that each gate takes, so that checkpoint ids follow the order of the schedule."""
     replaces_crashed: bool = False
     narrates: bool = False
     """Print each gate, since the worker may not live to report it."""
-    dice: Dice | None = None
-    """In place of the seed, for a run that starts from a copy of its first calls."""
     surveys: bool = False
     """Note what the app holds, since a `Poll` will ask for the dice."""
 
 
-@dataclass(frozen=True)
-class World:
+class World(NamedTuple):
     """What a worker cannot know by itself."""
 
     now: float
@@ -137,8 +131,7 @@ class World:
     """The connections, in any worker, that wait for a lock in Postgres."""
 
 
-@dataclass(frozen=True)
-class Shown:
+class Shown(NamedTuple):
     """A question as a caller gets it."""
 
     id: str
@@ -146,8 +139,7 @@ class Shown:
     pickled: bytes
 
 
-@dataclass(frozen=True)
-class Order:
+class Order(NamedTuple):
     """A call to start. A `read` passes no gates."""
 
     kind: CallKind | Literal["read"]
@@ -162,25 +154,23 @@ class Order:
     """Check the user's invariants against this and the state."""
 
 
-@dataclass(frozen=True)
-class Drive:
+class Drive(NamedTuple):
     """Run one call until it ends, waits, or reaches the gate `until`."""
 
     world: World
     call: int
     order: object = None
     """What the call is to do, if it is new: an `Order`, for a graph."""
+    begin: Begin | None = None
     until: str | None = None
     then: Disturbance | None = None
     patient: bool = False
     """No other call can move, so this one may sleep for as long as it likes."""
     batches: bool = False
     """Nothing can hold or block a stock saver's write, so its statements may travel together."""
-    begin: Begin | None = None
 
 
-@dataclass(frozen=True)
-class Poll:
+class Poll(NamedTuple):
     """Ask how the worker's calls stand, after something happened elsewhere."""
 
     world: World
@@ -189,21 +179,18 @@ class Poll:
     begin: Begin | None = None
 
 
-@dataclass(frozen=True)
-class RunBegan:
+class RunBegan(NamedTuple):
     call: int
     with_input: bool
 
 
-@dataclass(frozen=True)
-class RootLoaded:
+class RootLoaded(NamedTuple):
     call: int
     checkpoint: str | None
     step: int
 
 
-@dataclass(frozen=True)
-class TaskEntered:
+class TaskEntered(NamedTuple):
     call: int
     namespace: str
     parent: str
@@ -214,8 +201,7 @@ class TaskEntered:
     """Whether it is a `@task` that its parent called."""
 
 
-@dataclass(frozen=True)
-class Raised:
+class Raised(NamedTuple):
     """An `interrupt()` raised."""
 
     call: int
@@ -224,16 +210,45 @@ class Raised:
     shown: Shown
 
 
-@dataclass(frozen=True)
-class Streamed:
+class Heard(NamedTuple):
+    """An `interrupt()` returned."""
+
+    call: int
+    namespace: str
+    position: int
+    payload: Json
+    value: Json
+
+
+class Performed(NamedTuple):
+    """An effect ran."""
+
+    call: int
+    namespace: str
+    name: str
+    arguments: Json
+    key: str | None
+
+
+CheckpointFields: TypeAlias = tuple[str, str, str | None, int, frozenset[str]]
+
+
+class Put(NamedTuple):
+    """A `put` began, or has taken effect for good."""
+
+    call: int
+    checkpoint: CheckpointFields
+    is_done: bool
+
+
+class Streamed(NamedTuple):
     """The caller has seen these questions, and the call is still in flight."""
 
     call: int
     shown: tuple[Shown, ...]
 
 
-@dataclass(frozen=True)
-class Returned:
+class Returned(NamedTuple):
     call: int
     status: Status
     value: Json = None
@@ -253,8 +268,7 @@ class Earlier:
     shown: tuple[Shown, ...]
 
 
-@dataclass(frozen=True)
-class Snapshot:
+class Snapshot(NamedTuple):
     checkpoint: str | None
     values: Json
     shown: tuple[Shown, ...]
@@ -265,11 +279,12 @@ class Snapshot:
     violations: tuple[tuple[str, str], ...] = ()
 
 
-Report: TypeAlias = Event | RunBegan | RootLoaded | TaskEntered | Raised | Streamed | Returned
+Report: TypeAlias = (
+    RunBegan | RootLoaded | TaskEntered | Raised | Heard | Performed | Put | Streamed | Returned
+)
 
 
-@dataclass(frozen=True)
-class Standing:
+class Standing(NamedTuple):
     """A call in flight."""
 
     can_move: bool
@@ -278,15 +293,14 @@ class Standing:
     waits_on_row: bool
 
 
-@dataclass(frozen=True)
-class Progress:
+class Progress(NamedTuple):
+    reports: tuple[Report, ...]
+    passed: tuple[Gate, ...]
+    calls: dict[int, Standing]
+    snapshot: Snapshot | None
     now: float
-    reports: tuple[Report, ...] = ()
-    passed: tuple[Gate, ...] = ()
-    reached: bool = False
-    calls: dict[int, Standing] = field(default_factory=dict)
-    blocked: frozenset[str] = frozenset()
-    snapshot: Snapshot | None = None
+    reached: bool
+    blocked: frozenset[str]
     dice: Dice | None = None
     """If they were asked for, and are all that the run has changed in the worker."""
 

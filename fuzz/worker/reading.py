@@ -10,6 +10,7 @@ from thawline.fuzz.worker.plain import plain, show
 from thawline.fuzz.worker.protocol import Earlier, Order, Shown, Snapshot
 from thawline.fuzz.worker.rig import Rig
 from thawline.fuzz.worker.saver_gates import BLANK_STEP, describe
+from thawline.models.history import Checkpoint
 
 _NOT_RESULTS = ("__interrupt__", "__resume__", "__error__")
 
@@ -51,7 +52,7 @@ async def _read(rig: Rig, config: RunnableConfig, order: Order) -> Snapshot:
         past=tuple(past),
         violations=() if order.ledger is None else rig.violations(order.ledger, state.values),
         stored=tuple(
-            describe(item.parent_config or item.config, item.checkpoint, item.metadata)
+            Checkpoint(*describe(item.parent_config or item.config, item.checkpoint, item.metadata))
             for item in stored
         ),
     )

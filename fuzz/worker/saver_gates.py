@@ -18,9 +18,8 @@ from thawline.fuzz.worker.calls import (
     gated_call,
     reports,
 )
-from thawline.fuzz.worker.protocol import RootLoaded
+from thawline.fuzz.worker.protocol import CheckpointFields, Put, RootLoaded
 from thawline.fuzz.worker.sql_gates import enclosing
-from thawline.models.history import Checkpoint, Saved, Saving
 from thawline.models.moves import GateKind
 
 # Any other method, such as `list`, still meets the gates of its SQL.
@@ -54,16 +53,16 @@ def path_of(namespace: str) -> str:
     return _TASK_ID.sub("", namespace).replace("|", "/")
 
 
-def describe(config: Any, checkpoint: Any, metadata: Any) -> Checkpoint:
+def describe(config: Any, checkpoint: Any, metadata: Any) -> CheckpointFields:
     """`config` is the parent's."""
     configurable = config["configurable"]
     parent = configurable.get("checkpoint_id")
-    return Checkpoint(
-        namespace=configurable.get("checkpoint_ns", ""),
-        id=checkpoint["id"],
-        parent=parent if parent != checkpoint["id"] else None,
-        step=metadata.get("step", -1),
-        channels=frozenset(checkpoint["channel_values"]),
+    return (
+        configurable.get("checkpoint_ns", ""),
+        checkpoint["id"],
+        parent if parent != checkpoint["id"] else None,
+        metadata.get("step", -1),
+        frozenset(checkpoint["channel_values"]),
     )
 
 
@@ -72,7 +71,7 @@ class _SaverCall:
         self._call = call
         self._method = method
         self._arguments = arguments
-        self._saving: Checkpoint | None = None
+        self._saving: CheckpointFields | None = None
         configurable = (arguments.get("config") or {}).get("configurable", {})
         self._namespace = configurable.get("checkpoint_ns", "")
         self._on_thread = str(configurable.get("thread_id")) == call.thread_id
@@ -92,7 +91,7 @@ class _SaverCall:
         if self._method == "put" and self._on_thread:
             given = self._arguments
             self._saving = describe(given["config"], given["checkpoint"], given["metadata"])
-            reports.append(Saving(self._call.id, self._saving))
+            reports.append(Put(self._call.id, self._saving, is_done=False))
         token = enclosing.set(hold.label)
         try:
             yield
@@ -106,7 +105,7 @@ class _SaverCall:
             connection.pgconn.transaction_status == pq.TransactionStatus.INTRANS
             for connection in self._call.connections
         ):
-            reports.append(Saved(self._call.id, self._saving))
+            reports.append(Put(self._call.id, self._saving, is_done=True))
         if self._method == "get_tuple" and self._on_thread and not self._namespace:
             step = result.metadata.get("step", -1) if result else BLANK_STEP
             checkpoint = None if step == BLANK_STEP else result.checkpoint["id"]

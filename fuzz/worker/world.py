@@ -11,9 +11,7 @@ from typing import Any, TypeVar, cast
 from thawline.fuzz.worker.calls import Call, agate, gate, gated_call, reports
 from thawline.fuzz.worker.graph_gates import current_namespace, task_label
 from thawline.fuzz.worker.plain import plain
-from thawline.fuzz.worker.protocol import UNNAMED
-from thawline.models.history import EffectRan
-from thawline.models.reference import Effect, Task
+from thawline.fuzz.worker.protocol import Performed
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -51,8 +49,8 @@ _enclosing: ContextVar["_Attempt | None"] = ContextVar("thawline_attempt", defau
 class _Attempt:
     def __init__(self, call: Call, name: str, arguments: Any) -> None:
         namespace = current_namespace()
-        self._call = call
-        self._effect = Effect(Task(UNNAMED, namespace), name, plain(arguments))
+        self._name = name
+        self._effect = call.id, namespace, name, plain(arguments)
         self._has_inner_effect = False
         self.label = f"effect {name} in {task_label(call, namespace)}"
         if outer := _enclosing.get():
@@ -72,8 +70,8 @@ class _Attempt:
             self._enter_in_ledger(key)
 
     def _enter_in_ledger(self, key: str | None) -> None:
-        surroundings.effects_run.add(self._effect.name)
-        reports.append(EffectRan(self._call.id, self._effect, key))
+        surroundings.effects_run.add(self._name)
+        reports.append(Performed(*self._effect, key))
 
 
 def perform(

@@ -4,7 +4,6 @@ import gc
 import importlib
 import logging
 import os
-import pickle
 import pkgutil
 import signal
 import socket
@@ -16,6 +15,7 @@ from typing import TYPE_CHECKING
 from thawline.fuzz.driver.environment import WORKER_ENVIRONMENT
 from thawline.fuzz.errors import UsageError
 from thawline.fuzz.worker import clock, loops, threads
+from thawline.fuzz.worker.packing import pack_answer, unpack_command
 from thawline.fuzz.worker.protocol import (
     GRAPH_HOST,
     HEADER_BYTES,
@@ -34,7 +34,7 @@ def _serve(channel: socket.socket) -> None:
     incoming = channel.makefile("rb")
     host: Host
     while header := incoming.read(HEADER_BYTES):
-        command = pickle.loads(incoming.read(int.from_bytes(header)))
+        command = unpack_command(incoming.read(int.from_bytes(header)))
         answer: Answer
         try:
             if isinstance(command, Load):
@@ -47,7 +47,7 @@ def _serve(channel: socket.socket) -> None:
             answer = Unusable(str(error))
         except Exception:
             answer = Broken(traceback.format_exc())
-        message = pickle.dumps(answer)
+        message = pack_answer(answer)
         channel.sendall(len(message).to_bytes(HEADER_BYTES) + message)
 
 

@@ -38,7 +38,7 @@ AT_REST = View(
     may_continue=True,
     waits_on_row=False,
 )
-BUSY = replace(AT_REST, busy_workers=("A",), thawable=(2,))
+BUSY = AT_REST._replace(busy_workers=("A",), thawable=(2,))
 
 
 def options(view, *faults, last=None, use_async=True):
@@ -71,7 +71,7 @@ def test_a_second_call_needs_overlap_and_prefers_the_idle_worker():
 
 
 def test_parallel_questions_are_answered_together_or_singly_and_only_singly_without_an_id():
-    resumes = options(replace(AT_REST, open_questions=(A, B)))["resume"]
+    resumes = options(AT_REST._replace(open_questions=(A, B)))["resume"]
     assert {(len(move.replies), move.by_id) for move in resumes} == {
         (2, True),
         (1, True),
@@ -80,7 +80,7 @@ def test_parallel_questions_are_answered_together_or_singly_and_only_singly_with
 
 
 def test_switching_from_bare_answers_to_ids_is_a_retry():
-    view = replace(AT_REST, owes_bare_answer=True)
+    view = AT_REST._replace(owes_bare_answer=True)
     by_id = Resume(3, "A", (Reply("a", "a?", "yes"),))
     assert needs(by_id, view) == {"retry"}
     assert needs(replace(by_id, by_id=False), view) == frozenset()
@@ -96,9 +96,9 @@ def test_a_freeze_is_not_undone_at_once():
 
 
 def test_no_call_starts_on_a_cut_worker_or_while_one_waits_on_a_row():
-    cut = options(replace(BUSY, cut_workers=("B",)), *FAULTS)
+    cut = options(BUSY._replace(cut_workers=("B",)), *FAULTS)
     assert {move.worker for move in cut["resume"]} == {"A"}
-    assert "resume" not in options(replace(BUSY, waits_on_row=True), *FAULTS)
+    assert "resume" not in options(BUSY._replace(waits_on_row=True), *FAULTS)
 
 
 @given(st.data(), st.frozensets(st.sampled_from(FAULTS)), st.sampled_from([AT_REST, BUSY]))

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Coroutine
 from contextlib import AsyncExitStack, ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, cast
 
 from langgraph.checkpoint import base
@@ -109,7 +109,7 @@ class StoreHost(Host):
         progress = super().drive(drive)
         gates = self._counting[drive.call].gates
         numbers = [gate.label for gate in progress.passed] + [drive.until or ""] * progress.reached
-        return replace(progress, passed=tuple(gates[int(number) - 1] for number in numbers))
+        return progress._replace(passed=tuple(gates[int(number) - 1] for number in numbers))
 
     def _open(self, previous: bool) -> _Open:
         if previous not in self._savers:
