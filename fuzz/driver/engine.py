@@ -165,7 +165,7 @@ class Engine:
         if stored is None or not self.ready.stock_tables:  # Else it has only just answered.
             self.database.check()  # What calls saw of a dying server is no evidence.
         elif isinstance(shortcut, Copy):  # The next run mostly starts from the same.
-            self.database.reset_ahead(shortcut.rows_under(self._next_thread_id))
+            self.database.reset_ahead(shortcut.rows, self._next_thread_id)
         given = len(run.applied) if tail.given is None else tail.given
         return Played(
             History(tuple(stage.recorder.events), stored, self.ready.keeps_lineage),

@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from itertools import takewhile
 
+from thawline.fuzz.postgres.refill import Refill
 from thawline.fuzz.worker.protocol import Dice, Progress
 from thawline.models.moves import Disturb, Fault, Move, Schedule, Start
 
@@ -25,19 +26,10 @@ class Copy:
     """What the workers told the driver."""
     dice: Mapping[str, Dice]
     """By worker."""
-    rows: str
-    """The SQL that puts them back."""
-    thread_id: str
-
-    def rows_under(self, thread_id: str) -> str:
-        """Thread ids are all equally long, so one can replace another even in a blob."""
-        rows = self.rows.replace(self.thread_id, thread_id)
-        return rows.replace(self.thread_id.encode().hex(), thread_id.encode().hex())
+    rows: Refill
 
     def is_like(self, other: "Copy") -> bool:
-        """Where Postgres puts a row depends on what it has cleaned up, so their order may vary."""
-        rows = self.rows_under(other.thread_id)
-        has_same_rows = sorted(rows.splitlines()) == sorted(other.rows.splitlines())
+        has_same_rows = self.rows.is_like(other.rows)
         return has_same_rows and (self.answers, self.dice) == (other.answers, other.dice)
 
 

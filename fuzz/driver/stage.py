@@ -8,6 +8,7 @@ from thawline.fuzz.driver.pool import Pool
 from thawline.fuzz.driver.prefixes import Copy
 from thawline.fuzz.driver.recorder import Recorder
 from thawline.fuzz.postgres.database import Database
+from thawline.fuzz.postgres.refill import Refill
 from thawline.fuzz.worker.protocol import (
     EPOCH,
     Begin,
@@ -69,7 +70,7 @@ class Stage:
         self._answers: list[Progress] | None = None
         self._copied_answers: deque[Progress] = deque()
         self._dice: Mapping[str, Dice] = {}
-        self._rows_due: str | None = None
+        self._rows_due: Refill | None = None
         self._is_under_way = False
 
     def start_afresh(self) -> None:
@@ -81,11 +82,11 @@ class Stage:
     def start_from(self, copy: Copy) -> None:
         """The run's first calls go to no worker: the copy answers, while its rows are put back."""
         self._copied_answers, self._dice = deque(copy.answers), copy.dice
-        self._rows_due = copy.rows_under(self.thread_id)
+        self._rows_due = copy.rows
 
     def await_rows(self) -> None:
         if self._rows_due is not None:
-            self._database.reset(self._rows_due)
+            self._database.reset(self._rows_due, self.thread_id)
             self._rows_due = None
 
     def start_copying(self) -> None:
@@ -101,8 +102,8 @@ class Stage:
             if progress.dice is None:
                 return None
             dice[name] = progress.dice
-        rows = self._database.copy_rows(self._pool.tags())
-        return None if rows is None else Copy(answers, dice, rows, self.thread_id)
+        rows = self._database.copy_rows(self._pool.tags(), self.thread_id)
+        return None if rows is None else Copy(answers, dice, rows)
 
     async def drive(self, call: int, disturb: Disturb | None = None) -> Progress:
         flight = self.in_flight[call]

@@ -8,6 +8,7 @@ from psycopg import pq, sql
 
 from thawline.fuzz.postgres.backends import Backends
 from thawline.fuzz.postgres.errands import Errands
+from thawline.fuzz.postgres.refill import THREAD_SETTING, Refill
 from thawline.fuzz.postgres.server import Scratch
 from thawline.models.history import Checkpoint
 
@@ -42,8 +43,8 @@ _HAS_MORE_THAN_ROWS = """
         WHERE application_name ^@ ANY(%s::text[])
     )
 """
-_PREPARE_STORED = """
-    PREPARE thawline_stored(text) AS SELECT json_agg(json_build_array(
+_STORED = """
+    SELECT json_agg(json_build_array(
         checkpoint_ns, checkpoint_id, nullif(parent_checkpoint_id, checkpoint_id),
         coalesce((metadata ->> 'step')::int, -1),
         ARRAY(
@@ -75,8 +76,10 @@ class Database:
             client_encoding="UTF8",
         )
         self._errands = Errands(self._connection)
-        self._has_prepared = False
-        self._empty = self._truncate = self._refill = ""
+        self._prepared: dict[str, str] = {}
+        self._scripts: dict[Refill, str] = {}
+        self._empty = self._remembered = Refill(())
+        self._truncate = ""
         self._tables: list[_Table] = []
         self._resets = 0
         if scratch.schema is None:
@@ -136,12 +139,12 @@ class Database:
                     f"INSERT INTO {table} ({columns}) OVERRIDING SYSTEM VALUE SELECT * FROM {copy}"
                 )
         names = [table[1] for table in tables]
-        self._empty = self._in_order([f"DELETE FROM {name}" for name in reversed(names)])
+        self._empty = Refill(self._in_order([f"DELETE FROM {name}" for name in reversed(names)]))
         self._truncate = f"TRUNCATE {', '.join(names)};" if names else ""
-        self._refill = self._in_order(refill) + self._sequences()
+        self._remembered = Refill(self._in_order(refill) + self._sequences())
 
-    def copy_rows(self, worker_tags: list[str]) -> str | None:
-        """SQL for `reset` that brings back the present state, a row a line, if rows are all."""
+    def copy_rows(self, worker_tags: list[str], thread_id: str) -> Refill | None:
+        """For `reset` to bring back the present state, if rows are all."""
         self._errands.finish()
         execute = self._connection.execute
         ((has_more,),) = execute(_HAS_MORE_THAN_ROWS, [worker_tags]).fetchall()
@@ -150,42 +153,73 @@ class Database:
         refill = []
         for _, table, _, names in self._tables:
             columns = [sql.Identifier(name).as_string() for name in names]
-            literals = " || ',' || ".join(f"quote_nullable({name}::text)" for name in columns)
+            literals = " || ',' || ".join(self._as_literal(name, thread_id) for name in columns)
             if rows := execute(f"SELECT {literals} FROM {table} ORDER BY ctid").fetchall():
                 values = ",".join(f"\n({row})\n" for (row,) in rows)
                 refill.append(
                     f"INSERT INTO {table} ({','.join(columns)})"
                     f" OVERRIDING SYSTEM VALUE VALUES {values}"
                 )
-        return self._in_order(refill) + self._sequences()
+        return Refill(self._in_order(refill) + self._sequences(), thread_id)
 
-    def _in_order(self, changes: list[str]) -> str:
+    def _as_literal(self, column: str, thread_id: str) -> str:
+        setting = self._quoted(f"current_setting('{THREAD_SETTING}')")
+        return (
+            f"CASE WHEN pg_typeof({column}) IN ('text'::regtype, 'varchar'::regtype)"
+            f" AND {column}::text = {self._quoted(thread_id)}"
+            f" THEN {setting} ELSE quote_nullable({column}::text) END"
+        )
+
+    def _in_order(self, changes: list[str]) -> tuple[str, ...]:
         """Foreign keys in a cycle allow no order, but are checked only when a statement ends."""
         if changes and _has_cycle(self._tables):
             parts = ",".join(f"change{n} AS ({change})" for n, change in enumerate(changes))
-            return f"WITH {parts} SELECT;"
-        return "".join(f"{change};" for change in changes)
+            return (f"WITH {parts} SELECT",)
+        return tuple(changes)
 
     def _list_tables(self) -> list[_Table]:
         where = {"schema": self._scratch.schema}
         return _parents_first(self._connection.execute(_TABLES, where).fetchall())
 
-    def _sequences(self) -> str:
+    def _sequences(self) -> tuple[str, ...]:
         rows = self._connection.execute(_SEQUENCES, {"schema": self._scratch.schema}).fetchall()
-        return "".join(sql.SQL("SELECT setval({},{},{});").format(*row).as_string() for row in rows)
+        return tuple(sql.SQL("SELECT setval({},{},{})").format(*row).as_string() for row in rows)
 
-    def reset(self, refill: str | None = None) -> None:
-        self._errands.run(self._resetting(refill))
+    def reset(self, refill: Refill | None = None, thread_id: str = "") -> None:
+        self._errands.run(self._resetting(refill or self._remembered, thread_id))
         self._resets += 1
 
-    def reset_ahead(self, refill: str) -> None:
+    def reset_ahead(self, refill: Refill, thread_id: str) -> None:
         """Begin the `reset` that is likely to come next."""
-        self._errands.send(self._resetting(refill))
+        self._errands.send(self._resetting(refill, thread_id))
 
-    def _resetting(self, refill: str | None) -> str:
+    def _resetting(self, refill: Refill, thread_id: str) -> str:
         # Deleting is quicker, but nothing vacuums what it leaves.
-        empty = self._empty if (self._resets + 1) % _RUNS_PER_TRUNCATE else self._truncate
-        return empty + (refill or self._refill)
+        deletes = (self._resets + 1) % _RUNS_PER_TRUNCATE
+        empty = self._script(self._empty) if deletes else self._truncate
+        return empty + refill.renamed(self._script(refill), thread_id)
+
+    def _script(self, refill: Refill) -> str:
+        """Half of a reset's time would go into parsing and planning it."""
+        if refill not in self._scripts:
+            parts = [
+                statement if refill.spells_out_thread(statement) else self._executing(statement)
+                for statement in refill.statements
+            ]
+            if refill.thread_id:
+                parts.insert(0, f"SET LOCAL {THREAD_SETTING} = {self._quoted(refill.thread_id)}")
+            self._scripts[refill] = "".join(f"{part};" for part in parts)
+        return self._scripts[refill]
+
+    def _executing(self, statement: str) -> str:
+        if statement not in self._prepared:
+            name = f"thawline_{len(self._prepared)}"
+            self._errands.run(f"PREPARE {name} AS {statement}")
+            self._prepared[statement] = f"EXECUTE {name}"
+        return self._prepared[statement]
+
+    def _quoted(self, text: str) -> str:
+        return pq.Escaping(self._connection.pgconn).escape_literal(text.encode()).decode()
 
     def renew_pooled_sessions(self) -> None:
         """Leave PgBouncer a stack of idle sessions, without the locks that their clients left.
@@ -211,11 +245,7 @@ class Database:
         self._errands.send(self._listing(thread_id))
 
     def _listing(self, thread_id: str) -> str:
-        if not self._has_prepared:
-            self._errands.run(_PREPARE_STORED)
-            self._has_prepared = True
-        quoted = pq.Escaping(self._connection.pgconn).escape_literal(thread_id.encode())
-        return f"EXECUTE thawline_stored({quoted.decode()})"
+        return f"{self._executing(_STORED)}({self._quoted(thread_id)})"
 
 
 def _has_cycle(parents_first: list[_Table]) -> bool:

@@ -22,6 +22,7 @@ _SETTINGS = {
     "fsync": "off",
     "full_page_writes": "off",
     "synchronous_commit": "off",
+    "wal_writer_flush_after": "0",  # Or nearly every commit wakes the WAL writer.
     "wal_level": "minimal",
     "max_wal_senders": "0",
     "max_wal_size": "64MB",
@@ -34,6 +35,8 @@ _SETTINGS = {
     "autovacuum": "off",
     "deadlock_timeout": "1d",
 }
+# glibc would hand memory back to the kernel after each query, and fault it in again for the next.
+_ENVIRONMENT = {"LC_ALL": "C", "MALLOC_TOP_PAD_": str(4 << 20)}
 
 
 def _as_server_user() -> dict[str, Any]:
@@ -67,7 +70,7 @@ def _launch(cleanup: ExitStack, folder: Path, command: list[Any]) -> subprocess.
         process = subprocess.Popen(
             command,
             cwd=folder,
-            env=environment | {"LC_ALL": "C"},
+            env=environment | _ENVIRONMENT,
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,

@@ -73,7 +73,8 @@ class Link:
         return ended
 
     def settle(self) -> None:
-        self.backends.settle(self.blocked_elsewhere | self.blocked_here)
+        if self.blocked_elsewhere or self.blocked_here:
+            self.backends.settle(self.blocked_elsewhere | self.blocked_here)
 
     def exchange(self, connection: Any, steps: Generator[Any, Any, Any]) -> Any:
         """Stands in for `Connection.wait`."""
@@ -105,7 +106,7 @@ class Link:
         self, connection: Any, steps: Generator[Any, Any, Any]
     ) -> Generator[Hold, None, Any]:
         """Run psycopg's steps, yielding whenever the server says that a lock is in the way."""
-        call, name = current_call.get(), self._names.get(connection)
+        call = current_call.get()
         if call is not None:
             call.connections.add(connection)
         try:
@@ -113,14 +114,16 @@ class Link:
             while True:
                 if ready := _ready(connection, wanted):
                     wanted = steps.send(ready)
-                elif call is not None and name is not None and self.backends.lock_awaited(name):
-                    yield from self._blocked(call, name)
+                elif call and (name := self._names.get(connection)):
+                    yield from self._wait_if_blocked(call, name)
         except StopIteration as stop:
             return stop.value
         finally:
             self.settle()
 
-    def _blocked(self, call: Call, name: str) -> Generator[Hold, None, None]:
+    def _wait_if_blocked(self, call: Call, name: str) -> Generator[Hold, None, None]:
+        if not self.backends.lock_awaited(name):
+            return
         hold = call.lock_waits[name] = Hold("a lock in Postgres", "sql")
         self.blocked_here.add(name)
         try:

@@ -94,7 +94,7 @@ def test_the_run_under_way_is_judged_even_if_copies_are_given_up(bench):
 
 
 def test_time_that_passes_right_after_a_copy_passes_in_postgres_too(bench, monkeypatch):
-    monkeypatch.setattr(Database, "reset_ahead", lambda database, rows: None)
+    monkeypatch.setattr(Database, "reset_ahead", lambda *_: None)
     explorer = bench.explorer(Plan(Target("approval"), faults=FAULTS))
     schedule, database = Schedule(Setup(), (ASK, Expire(), answer(2))), explorer.engine.database
     clocks = {}

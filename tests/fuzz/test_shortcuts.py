@@ -15,6 +15,7 @@ from thawline.fuzz.driver.core import SharedCore
 from thawline.fuzz.driver.stage import Stage
 from thawline.fuzz.postgres.database import Database
 from thawline.fuzz.postgres.errands import Errands
+from thawline.fuzz.postgres.refill import Refill
 from thawline.fuzz.postgres.server import Scratch
 from thawline.fuzz.search.plan import Plan
 from thawline.fuzz.targets.target import Target
@@ -87,9 +88,35 @@ def ask(dsn, query):
 
 
 def test_a_reset_undoes_one_that_was_begun_for_another_run(database, dsn):
-    database.reset_ahead("INSERT INTO notes VALUES ('guessed');")
+    database.reset_ahead(Refill(("INSERT INTO notes VALUES ('guessed')",)), "thread")
     database.reset()
     assert ask(dsn, "SELECT * FROM notes") == [("first",)]
+
+
+@pytest.mark.parametrize(
+    ("column", "value"),
+    [
+        ("text", "{}"),
+        ("varchar(9)", "{}"),
+        ("name", "{}"),
+        ("text", "it''s ''{}''"),
+        ("jsonb", '{{"thread": "{}"}}'),
+        ("bytea", "\\000{}"),
+        ("text[]", "{{{}}}"),
+    ],
+)
+def test_copied_rows_come_back_under_each_new_thread_id(dsn, column, value):
+    with closing(Database(Scratch(dsn, "shortcuts"), None)) as database:
+        database.clear(EPOCH)
+        with psycopg.connect(dsn, autocommit=True) as connection:
+            connection.execute(f"CREATE TABLE notes (thread text, note {column})")
+            database.remember()
+            connection.execute(f"INSERT INTO notes VALUES ('t_1', '{value.format('t_1')}')")
+        rows = database.copy_rows([], "t_1")
+        for thread in ("t_2", "t_3"):
+            database.reset(rows, thread)
+            wanted = ask(dsn, f"SELECT '{thread}', '{value.format(thread)}'::{column}")
+            assert ask(dsn, "SELECT * FROM notes") == wanted
 
 
 def test_a_run_on_another_day_has_that_day_in_postgres_too(bench, database, dsn):
@@ -155,8 +182,8 @@ def test_the_users_own_threads_keep_their_cores(bench, monkeypatch):
 def test_a_lock_bars_a_copy_only_if_a_worker_of_the_run_holds_it(database, dsn):
     with psycopg.connect(dsn, application_name="shortcuts_w1_0.") as connection:
         connection.execute("SELECT pg_advisory_lock(1)")
-        assert database.copy_rows(["shortcuts_w0_", "shortcuts_w1_"]) is None
-        assert "first" in database.copy_rows(["shortcuts_w0_"])
+        assert database.copy_rows(["shortcuts_w0_", "shortcuts_w1_"], "thread") is None
+        assert "first" in database.copy_rows(["shortcuts_w0_"], "thread").statements[0]
 
 
 def test_no_process_of_a_users_server_is_moved(bench):
