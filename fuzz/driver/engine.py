@@ -5,6 +5,7 @@ import itertools
 import time
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from thawline.fuzz.driver.ending import Answers, Ending
@@ -40,9 +41,14 @@ class Played:
     trace: tuple[tuple[int, str], ...]
     """Each gate that was passed, and each fault, with its call."""
     secrets: Secrets
-    fingerprint: bytes
-    """Equal for runs that passed the same gates in the same order, under the same faults."""
+    program: Json
     began_from_copy: bool
+
+    @cached_property
+    def fingerprint(self) -> bytes:
+        """Equal for runs that passed the same gates in the same order, under the same faults."""
+        spelt = repr((self.program, list(self.trace)))
+        return hashlib.blake2b(spelt.encode(), digest_size=8).digest()
 
 
 @dataclass
@@ -175,9 +181,7 @@ class Engine:
             needed=frozenset(run.needed),
             secrets=self.ready.traits.secrets,
             trace=tuple(stage.trace),
-            fingerprint=hashlib.blake2b(
-                repr((setup.program, stage.trace)).encode(), digest_size=8
-            ).digest(),
+            program=setup.program,
             began_from_copy=isinstance(shortcut, Copy),
         )
 

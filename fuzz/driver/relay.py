@@ -1,8 +1,10 @@
 """Keeps the workers busy with the next run while the search's thread judges the last."""
 
 import gc
+import itertools
 import sys
 import threading
+from collections import deque
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import CancelledError, Future
 from contextlib import contextmanager
@@ -10,7 +12,8 @@ from typing import Any, TypeVar
 
 import trio
 
-_SWITCH_SECONDS = 0.0002
+_SWITCH_SECONDS = 0.00005
+_PIECES_PER_CHECKPOINT = 8
 _OBJECTS_PER_COLLECTION = 50_000
 
 Result = TypeVar("Result")
@@ -26,30 +29,46 @@ class Relay:
         self._nursery = nursery
         self._token = trio.lowlevel.current_trio_token()
         self._last: Future[Any] | None = None
-        self._last_done: trio.Event | None = None
+        self._pieces: deque[tuple[Work[Any], Future[Any], threading.Event]] = deque()
+        """The first is being done."""
+        self._lock = threading.Lock()
 
     def begin(self, work: Work[Result]) -> Future[Result]:
         """Returns when earlier work is done and this is under way."""
         future: Future[Result] = Future()
-        under_way, done = threading.Event(), trio.Event()
-        before, self._last, self._last_done = self._last_done, future, done
+        self._last, under_way = future, threading.Event()
+        with self._lock:
+            self._pieces.append((work, future, under_way))
+            if len(self._pieces) == 1:
+                self._token.run_sync_soon(self._nursery.start_soon, self._do_all)
+        under_way.wait()
+        return future
 
-        async def task() -> None:
+    async def _do_all(self) -> None:
+        """In one task, since the workers would idle through trio's every change of task."""
+        for count in itertools.count(1):
+            work, future, under_way = self._pieces[0]
             try:
-                if before is not None and not before.is_set():
-                    await before.wait()
+                if count % _PIECES_PER_CHECKPOINT == 0:
+                    await trio.lowlevel.checkpoint()  # Or a signal might never be heard.
                 future.set_result(await work(under_way.set))
             except Exception as failure:
                 future.set_exception(failure)
-            finally:
-                if not future.done():  # The lab is closing.
-                    future.set_exception(CancelledError())
-                done.set()
-                under_way.set()
+            except BaseException:  # The lab is closing.
+                self._drop_all()
+                raise
+            under_way.set()
+            with self._lock:
+                self._pieces.popleft()
+                if not self._pieces:
+                    return
 
-        self._token.run_sync_soon(self._nursery.start_soon, task)
-        under_way.wait()
-        return future
+    def _drop_all(self) -> None:
+        with self._lock:
+            while self._pieces:
+                _, future, under_way = self._pieces.popleft()
+                future.set_exception(CancelledError())
+                under_way.set()
 
     def finish(self) -> None:
         """Wait for all that was begun. A failure stays with its future."""

@@ -3,6 +3,7 @@
 import gc
 import math
 import sys
+import threading
 
 import pytest
 import trio
@@ -62,6 +63,24 @@ def test_a_signal_ends_work_that_was_begun_and_leaves_the_grace(lab):
             assert lab.call(piece([], "late")) == "late"
         with pytest.raises(Stopped):
             lab.call(piece([], "too late"))
+    finally:
+        lab.interrupted = False
+
+
+def test_a_signal_is_heard_between_pieces_that_never_wait_in_trio(lab):
+    async def blocking(under_way):
+        under_way()
+        while len(lab._relay._pieces) < 2 and not last.is_set():
+            last.wait(0.001)  # Until the next piece is there, so that the relay never rests.
+        return "done"
+
+    last = threading.Event()
+    try:
+        lab.begin(blocking)
+        lab._token.run_sync_soon(lab.interrupt)
+        begun = [lab.begin(blocking) for _ in range(20)]
+        last.set()
+        assert begun[-1].result() is None
     finally:
         lab.interrupted = False
 
