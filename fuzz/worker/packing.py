@@ -1,7 +1,8 @@
 """Turns messages into bytes and back.
 
-Pickle takes five times as long over an instance of a class as over a plain tuple, so the parts that
-every move has travel as tuples. Anything else is pickled as it is.
+Pickle takes several times as long over an instance of a class as over a plain tuple, so the parts
+that every move has travel as tuples. Anything else is pickled as it is. The fields that need
+converting come first in their classes, and the rest are passed on by position.
 """
 
 import pickle

@@ -49,13 +49,11 @@ class Scheduler:
         holds = open_holds(call, self._calls)
         if not holds:
             return not call.replied and (self._hear_sockets() or self._sleep())
-        hold = min(holds, key=lambda hold: (hold.delayed, _URGENCY.get(hold.kind, 2)))
+        hold = holds[0] if len(holds) == 1 else min(holds, key=_rank)
         if hold.label == self._drive.until and self._may_disturb(hold):
             self.reached = hold
             return False
-        # To let work go first that was only just delayed is not to have delayed it.
-        rivals = [one for one in holds if one is not hold and (one.overtaken or not one.delayed)]
-        contested = hold.kind != "sql" and not hold.delayed and bool(rivals)
+        contested = hold.kind != "sql" and not hold.delayed and _has_rival(hold, holds)
         self.passed.append(Gate(hold.label, hold.kind, contested))
         for one in holds:
             one.overtaken = one.delayed
@@ -97,6 +95,15 @@ class Scheduler:
             BATON.timers.remove(due)
             due.fire()
         return True
+
+
+def _rank(hold: Hold) -> tuple[bool, int]:
+    return hold.delayed, _URGENCY.get(hold.kind, 2)
+
+
+def _has_rival(hold: Hold, holds: list[Hold]) -> bool:
+    # To let work go first that was only just delayed is not to have delayed it.
+    return any(one is not hold and (one.overtaken or not one.delayed) for one in holds)
 
 
 def open_holds(call: Call, calls: list[Call]) -> list[Hold]:
