@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from support.runs import ASK, RACE, answer
+from thawline.fuzz.postgres.refill import Refill
 from thawline.fuzz.search.explorer import Explorer
 from thawline.fuzz.search.plan import Plan
 from thawline.fuzz.targets.target import Target
@@ -81,7 +82,7 @@ def test_a_finding_that_only_a_copy_shows_is_dropped_with_the_copies(lab):
         explorer = Explorer(lab, engine, plan)
         assert last_of_many(explorer, schedule).began_from_copy
         copies = engine.prefixes._copies
-        copies.update({key: replace(copy, rows="SELECT") for key, copy in copies.items()})
+        copies.update({key: replace(copy, rows=Refill(())) for key, copy in copies.items()})
         assert explorer.run(schedule, may_copy=True)[1]
         assert explorer.visit(schedule).signatures == ()
         assert not last_of_many(explorer, schedule).began_from_copy
