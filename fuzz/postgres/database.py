@@ -134,12 +134,14 @@ class Database:
         for oid, table, _, names in tables:
             columns = sql.SQL(", ").join(map(sql.Identifier, names)).as_string(self._connection)
             copy = f"thawline_rows_{oid}"
-            if execute(f"CREATE TEMP TABLE {copy} AS SELECT {columns} FROM {table}").rowcount:
+            own_rows = f"SELECT {columns} FROM ONLY {table}"
+            if execute(f"CREATE TEMP TABLE {copy} AS {own_rows}").rowcount:
                 refill.append(
                     f"INSERT INTO {table} ({columns}) OVERRIDING SYSTEM VALUE SELECT * FROM {copy}"
                 )
         names = [table[1] for table in tables]
-        self._empty = Refill(self._in_order([f"DELETE FROM {name}" for name in reversed(names)]))
+        deletes = [f"DELETE FROM ONLY {name}" for name in reversed(names)]
+        self._empty = Refill(self._in_order(deletes))
         self._truncate = f"TRUNCATE {', '.join(names)};" if names else ""
         self._remembered = Refill(self._in_order(refill) + self._sequences())
 
@@ -154,7 +156,7 @@ class Database:
         for _, table, _, names in self._tables:
             columns = [sql.Identifier(name).as_string() for name in names]
             literals = " || ',' || ".join(self._as_literal(name, thread_id) for name in columns)
-            if rows := execute(f"SELECT {literals} FROM {table} ORDER BY ctid").fetchall():
+            if rows := execute(f"SELECT {literals} FROM ONLY {table} ORDER BY ctid").fetchall():
                 values = ",".join(f"\n({row})\n" for (row,) in rows)
                 refill.append(
                     f"INSERT INTO {table} ({','.join(columns)})"

@@ -119,6 +119,25 @@ def test_copied_rows_come_back_under_each_new_thread_id(dsn, column, value):
             assert ask(dsn, "SELECT * FROM notes") == wanted
 
 
+@pytest.mark.parametrize("is_copied", [False, True])
+def test_inherited_rows_come_back_once_and_in_their_own_table(dsn, is_copied):
+    with closing(Database(Scratch(dsn, "shortcuts"), None)) as database:
+        database.clear(EPOCH)
+        with psycopg.connect(dsn, autocommit=True) as connection:
+            connection.execute(
+                "CREATE TABLE links (note text);"
+                "CREATE TABLE drafts (note text PRIMARY KEY);"
+                "CREATE TABLE notes (note text);"
+                "ALTER TABLE drafts INHERIT notes;"
+                "ALTER TABLE links ADD FOREIGN KEY (note) REFERENCES drafts;"
+                "INSERT INTO drafts VALUES ('first'); INSERT INTO links VALUES ('first')"
+            )
+        database.remember()
+        database.reset(database.copy_rows([], "t_1") if is_copied else None, "t_2")
+        rows = ask(dsn, "SELECT tableoid::regclass::text, note FROM notes")
+        assert rows == [("drafts", "first")]
+
+
 def test_a_run_on_another_day_has_that_day_in_postgres_too(bench, database, dsn):
     pool = bench.explorer(Plan(Target("approval"))).engine.pool
     days = []
