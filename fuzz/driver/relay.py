@@ -1,9 +1,9 @@
 """Keeps the workers busy with the next run while the search's thread judges the last."""
 
 import gc
-import itertools
 import sys
 import threading
+import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import CancelledError, Future
@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import trio
 
 _SWITCH_SECONDS = 0.00005
-_PIECES_PER_CHECKPOINT = 8
+_SECONDS_PER_CHECKPOINT = 0.05
 _OBJECTS_PER_COLLECTION = 50_000
 
 Result = TypeVar("Result")
@@ -46,11 +46,13 @@ class Relay:
 
     async def _do_all(self) -> None:
         """In one task, since the workers would idle through trio's every change of task."""
-        for count in itertools.count(1):
+        due = time.monotonic() + _SECONDS_PER_CHECKPOINT
+        while True:
             work, future, under_way = self._pieces[0]
             try:
-                if count % _PIECES_PER_CHECKPOINT == 0:
+                if time.monotonic() >= due:
                     await trio.lowlevel.checkpoint()  # Or a signal might never be heard.
+                    due = time.monotonic() + _SECONDS_PER_CHECKPOINT
                 future.set_result(await work(under_way.set))
             except Exception as failure:
                 future.set_exception(failure)

@@ -4,13 +4,14 @@ import gc
 import math
 import sys
 import threading
+import time
 
 import pytest
 import trio
 
 from support.runs import ASK, answer
 from thawline.fuzz.driver.lab import Stopped
-from thawline.fuzz.driver.relay import prompt_answers
+from thawline.fuzz.driver.relay import _SECONDS_PER_CHECKPOINT, prompt_answers
 from thawline.fuzz.errors import UsageError
 from thawline.fuzz.postgres.database import Database
 from thawline.fuzz.search.explorer import Explorer
@@ -70,6 +71,7 @@ def test_a_signal_ends_work_that_was_begun_and_leaves_the_grace(lab):
 def test_a_signal_is_heard_between_pieces_that_never_wait_in_trio(lab):
     async def blocking(under_way):
         under_way()
+        time.sleep(_SECONDS_PER_CHECKPOINT)  # As a slow run would.
         while len(lab._relay._pieces) < 2 and not last.is_set():
             last.wait(0.001)  # Until the next piece is there, so that the relay never rests.
         return "done"
@@ -78,7 +80,7 @@ def test_a_signal_is_heard_between_pieces_that_never_wait_in_trio(lab):
     try:
         lab.begin(blocking)
         lab._token.run_sync_soon(lab.interrupt)
-        begun = [lab.begin(blocking) for _ in range(20)]
+        begun = [lab.begin(blocking) for _ in range(5)]
         last.set()
         assert begun[-1].result() is None
     finally:
