@@ -73,13 +73,18 @@ def test_a_wrong_guess_gives_neither_its_answer_nor_its_error(errands):
 
 
 @pytest.fixture
-def database(dsn):
+def empty_database(dsn):
     with closing(Database(Scratch(dsn, "shortcuts"), None)) as database:
         database.clear(EPOCH)
-        with psycopg.connect(dsn, autocommit=True) as connection:
-            connection.execute("CREATE TABLE notes AS SELECT 'first' AS note")
-        database.remember()
         yield database
+
+
+@pytest.fixture
+def database(empty_database, dsn):
+    with psycopg.connect(dsn, autocommit=True) as connection:
+        connection.execute("CREATE TABLE notes AS SELECT 'first' AS note")
+    empty_database.remember()
+    return empty_database
 
 
 def ask(dsn, query):
@@ -105,37 +110,33 @@ def test_a_reset_undoes_one_that_was_begun_for_another_run(database, dsn):
         ("text[]", "{{{}}}"),
     ],
 )
-def test_copied_rows_come_back_under_each_new_thread_id(dsn, column, value):
-    with closing(Database(Scratch(dsn, "shortcuts"), None)) as database:
-        database.clear(EPOCH)
-        with psycopg.connect(dsn, autocommit=True) as connection:
-            connection.execute(f"CREATE TABLE notes (thread text, note {column})")
-            database.remember()
-            connection.execute(f"INSERT INTO notes VALUES ('t_1', '{value.format('t_1')}')")
-        rows = database.copy_rows([], "t_1")
-        for thread in ("t_2", "t_3"):
-            database.reset(rows, thread)
-            wanted = ask(dsn, f"SELECT '{thread}', '{value.format(thread)}'::{column}")
-            assert ask(dsn, "SELECT * FROM notes") == wanted
+def test_copied_rows_come_back_under_each_new_thread_id(empty_database, dsn, column, value):
+    with psycopg.connect(dsn, autocommit=True) as connection:
+        connection.execute(f"CREATE TABLE notes (thread text, note {column})")
+        empty_database.remember()
+        connection.execute(f"INSERT INTO notes VALUES ('t_1', '{value.format('t_1')}')")
+    rows = empty_database.copy_rows([], "t_1")
+    for thread in ("t_2", "t_3"):
+        empty_database.reset(rows, thread)
+        wanted = ask(dsn, f"SELECT '{thread}', '{value.format(thread)}'::{column}")
+        assert ask(dsn, "SELECT * FROM notes") == wanted
 
 
 @pytest.mark.parametrize("is_copied", [False, True])
-def test_inherited_rows_come_back_once_and_in_their_own_table(dsn, is_copied):
-    with closing(Database(Scratch(dsn, "shortcuts"), None)) as database:
-        database.clear(EPOCH)
-        with psycopg.connect(dsn, autocommit=True) as connection:
-            connection.execute(
-                "CREATE TABLE links (note text);"
-                "CREATE TABLE drafts (note text PRIMARY KEY);"
-                "CREATE TABLE notes (note text);"
-                "ALTER TABLE drafts INHERIT notes;"
-                "ALTER TABLE links ADD FOREIGN KEY (note) REFERENCES drafts;"
-                "INSERT INTO drafts VALUES ('first'); INSERT INTO links VALUES ('first')"
-            )
-        database.remember()
-        database.reset(database.copy_rows([], "t_1") if is_copied else None, "t_2")
-        rows = ask(dsn, "SELECT tableoid::regclass::text, note FROM notes")
-        assert rows == [("drafts", "first")]
+def test_inherited_rows_come_back_once_and_in_their_own_table(empty_database, dsn, is_copied):
+    with psycopg.connect(dsn, autocommit=True) as connection:
+        connection.execute(
+            "CREATE TABLE links (note text);"
+            "CREATE TABLE drafts (note text PRIMARY KEY);"
+            "CREATE TABLE notes (note text);"
+            "ALTER TABLE drafts INHERIT notes;"
+            "ALTER TABLE links ADD FOREIGN KEY (note) REFERENCES drafts;"
+            "INSERT INTO drafts VALUES ('first'); INSERT INTO links VALUES ('first')"
+        )
+    empty_database.remember()
+    empty_database.reset(empty_database.copy_rows([], "t_1") if is_copied else None, "t_2")
+    rows = ask(dsn, "SELECT tableoid::regclass::text, note FROM notes")
+    assert rows == [("drafts", "first")]
 
 
 def test_a_run_on_another_day_has_that_day_in_postgres_too(bench, database, dsn):
