@@ -72,8 +72,8 @@ def runs_on_graph(lab: Lab, engine: Engine, bug: Bug, sweeps: bool, seed: int) -
     explorer = Explorer(lab, engine, bug.plan)
     run, runs, hits = explorer.run, itertools.count(1), []
 
-    def run_until_found(schedule, may_copy=False):
-        played, findings = run(schedule, may_copy)
+    def run_until_found(schedule):
+        played, findings = run(schedule)
         number = next(runs)
         if any(bug.anomaly in (None, finding.anomaly) for finding in findings):
             hits.append(number)

@@ -13,7 +13,6 @@ from pathlib import Path
 
 import psycopg
 import scaling
-import trio
 from psycopg.conninfo import make_conninfo
 
 from thawline.fuzz.driver.lab import Lab, in_lab
@@ -57,7 +56,6 @@ def _in_turns(lab: Lab, seed: int, plain_loops: subprocess.Popen) -> dict[str, f
         if event.seconds - paused < seconds["search"] + _TURN_SECONDS:
             return
         counts["search"], seconds["search"] = event.distinct_schedules, event.seconds - paused
-        lab.call(trio.lowlevel.checkpoint)  # The run that is under way ends on the search's time.
         began = time.monotonic()
         for loop, (trials, taken) in plain_turn().items():
             counts[loop] += trials

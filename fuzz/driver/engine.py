@@ -10,7 +10,6 @@ from typing import Any
 
 from thawline.fuzz.driver.ending import Answers, Ending
 from thawline.fuzz.driver.pool import Pool
-from thawline.fuzz.driver.prefixes import Copy, Prefix, Prefixes
 from thawline.fuzz.driver.run import Run, Unreadable
 from thawline.fuzz.driver.stage import HANG_SECONDS, Stage
 from thawline.fuzz.driver.workers import WorkerLost
@@ -42,7 +41,6 @@ class Played:
     """Each gate that was passed, and each fault, with its call."""
     secrets: Secrets
     program: Json
-    began_from_copy: bool
 
     @cached_property
     def fingerprint(self) -> bytes:
@@ -66,14 +64,11 @@ class Engine:
         """How often a run had to be repeated because a worker went uninvited."""
         self.pool = pool
         self.database = database
-        self.prefixes = Prefixes(enabled=self.ready.allows_copies)
         self._name = name
-        self._next_thread_id = _thread_id(name)
         self._hangs_after: set[str] = set()
 
     def new_thread_id(self) -> str:
-        thread_id, self._next_thread_id = self._next_thread_id, _thread_id(self._name)
-        return thread_id
+        return f"{self._name}_t{next(_thread_numbers):08}"
 
     async def play(
         self,
@@ -82,17 +77,10 @@ class Engine:
         answers: Answers,
         faults: Collection[Fault],
         askings_max: int | None,
-        may_copy: bool = False,
-        on_under_way: Callable[[], None] = lambda: None,
     ) -> Played:
-        """With `may_copy`, a stored copy may stand in for the schedule's first calls.
-
-        After `on_under_way`, the run leaves `prefixes` alone, so another thread may look at it.
-        """
+        """Make the moves that apply, then finish the thread."""
 
         async def script(run: Run, tail: _Tail) -> None:
-            if not isinstance(shortcut, Prefix):
-                run.stage.on_under_way = on_under_way
             for move in schedule.moves:
                 await run.play(move)
             ending = Ending(run, answers, askings_max)
@@ -107,8 +95,7 @@ class Engine:
             if self.ready.traits.has_invariants and run.callers.last_read.finished:
                 await _check_invariants(run)
 
-        shortcut = self.prefixes.choose(schedule, faults) if may_copy else None
-        return await self._perform(script, schedule.setup, inputs, faults, shortcut=shortcut)
+        return await self._perform(script, schedule.setup, inputs, faults)
 
     async def play_exactly(
         self, schedule: Schedule, inputs: tuple[Json, ...], randomness: int
@@ -133,7 +120,6 @@ class Engine:
         inputs: tuple[Json, ...],
         faults: Collection[Fault],
         randomness: int = 0,
-        shortcut: Copy | Prefix | None = None,
     ) -> Played:
         # A worker that goes once is bad luck, and never a finding. Twice is the target's doing.
         was_uninvited, began = False, time.monotonic()
@@ -141,11 +127,11 @@ class Engine:
             stage = Stage(self.pool, self.database, setup, self.new_thread_id(), randomness)
             run, tail = Run(stage, inputs, faults), _Tail()
             stored: tuple[Checkpoint, ...] | None = None
-            shortcut = None if is_repeat else shortcut
-            self._prepare(run, shortcut)
+            self.pool.zygote.trim_output()
+            stage.start()
             # Once a hang is certain, meeting it again must not cost the whole wait.
             is_hasty = bool(self._hangs_after) and not is_repeat
-            stage.may_batch = stage.lists_ahead = self.ready.allows_copies
+            stage.may_batch = self.ready.batches_writes
             stage.narrates = is_repeat or is_hasty
             stage.hang_seconds = _KNOWN_HANG_SECONDS if is_hasty else HANG_SECONDS
             try:
@@ -170,8 +156,6 @@ class Engine:
         self.pool.core.note_run(len(stage.trace), time.monotonic() - began)
         if stored is None or not self.ready.stock_tables:  # Else it has only just answered.
             self.database.check()  # What calls saw of a dying server is no evidence.
-        elif isinstance(shortcut, Copy):  # The next run mostly starts from the same.
-            self.database.reset_ahead(shortcut.rows, self._next_thread_id)
         given = len(run.applied) if tail.given is None else tail.given
         return Played(
             History(tuple(stage.recorder.events), stored, self.ready.keeps_lineage),
@@ -182,25 +166,7 @@ class Engine:
             secrets=self.ready.traits.secrets,
             trace=tuple(stage.trace),
             program=setup.program,
-            began_from_copy=isinstance(shortcut, Copy),
         )
-
-    def _prepare(self, run: Run, shortcut: Copy | Prefix | None) -> None:
-        stage = run.stage
-        self.pool.zygote.trim_output()
-        if isinstance(shortcut, Copy):
-            stage.start_from(shortcut)
-            return
-        stage.start_afresh()
-        if shortcut:
-            prefix = shortcut
-
-            async def copy_prefix() -> None:
-                if tuple(run.applied) == prefix.moves and (copy := await stage.copy()):
-                    self.prefixes.offer(prefix, copy)
-
-            stage.start_copying()
-            run.at_rest = copy_prefix
 
     def _blames_target(self, lost: WorkerLost, stage: Stage, is_repeat: bool) -> bool:
         """If so, the history says where the worker went."""
@@ -217,13 +183,8 @@ class Engine:
 
     async def _stored(self, run: Run) -> tuple[Checkpoint, ...]:
         if self.ready.stock_tables:
-            run.stage.await_rows()
             return self.database.stored(run.stage.thread_id)
         return (await run.read(Order("read", with_stored=True))).stored
-
-
-def _thread_id(name: str) -> str:
-    return f"{name}_t{next(_thread_numbers):08}"
 
 
 async def _check_invariants(run: Run) -> None:

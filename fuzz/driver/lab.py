@@ -5,7 +5,6 @@ import signal
 import threading
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from concurrent.futures import Future
 from contextlib import (
     AbstractAsyncContextManager,
     AsyncExitStack,
@@ -20,7 +19,6 @@ import trio
 
 from thawline.fuzz.driver.engine import Engine
 from thawline.fuzz.driver.pool import Pool
-from thawline.fuzz.driver.relay import Relay, Work
 from thawline.fuzz.driver.workers import Zygote, open_zygote
 from thawline.fuzz.errors import EngineError, UsageError, ZygoteLost
 from thawline.fuzz.postgres.database import Database
@@ -58,7 +56,6 @@ class Lab:
         self._replacements = ExitStack()
         self._recoverable: tuple[Engine, Callable[[], None]] | None = None
         self._recoveries: list[str] = []
-        self._relay = Relay(nursery)
 
     def serve(self, work: Callable[["Lab"], Result]) -> Result:
         with self._replacements:
@@ -87,23 +84,7 @@ class Lab:
         recoveries, self._recoveries = self._recoveries, []
         return recoveries
 
-    def begin(self, work: Work[Result]) -> Future[Result | None]:
-        """Like `call`, but it returns early. The result is None if only `call` can do the work."""
-
-        async def attempt(under_way: Callable[[], None]) -> Result | None:
-            try:
-                return await self._bounded(lambda: work(under_way))
-            except Stopped:  # A `grace` may yet begin.
-                return None
-            except (EngineError, UsageError) as error:
-                if self._recoverable and _what_died(self._recoverable[0], error):
-                    return None
-                raise
-
-        return self._relay.begin(attempt)
-
     def _call(self, work: Callable[[], Awaitable[Result]]) -> Result:
-        self._relay.finish()
         return trio.from_thread.run(self._bounded, work, trio_token=self._token)
 
     async def _bounded(self, work: Callable[[], Awaitable[Result]]) -> Result:
@@ -134,7 +115,6 @@ class Lab:
             self.interrupted |= interrupted
 
     def take_output(self) -> str:
-        self._relay.finish()
         return self._zygote.take_output()
 
     @contextmanager
@@ -196,7 +176,6 @@ class Lab:
         try:
             yield cast(Result, value)
         finally:
-            self._relay.finish()
             trio.from_thread.run(close, trio_token=self._token)
 
     @asynccontextmanager

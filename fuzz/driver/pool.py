@@ -60,10 +60,6 @@ class Pool:
         """Not the spare, which loads beside the others."""
         return [worker.pid for worker in self._workers.values()] + self._database.own_processes()
 
-    def tags(self) -> list[str]:
-        """Not the spare's: how far it has got depends on timing."""
-        return [worker.tag for worker in self._workers.values()]
-
     def _prepare_spare(self) -> None:
         """Have a worker load in the background, for the next one that is needed."""
         if not self._spares_coming:

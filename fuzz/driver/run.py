@@ -1,6 +1,6 @@
 """Plays moves on the stage, one at a time."""
 
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Collection
 from dataclasses import replace
 
 from thawline.fuzz.driver.callers import Callers
@@ -39,8 +39,6 @@ class Run:
         self.callers = Callers(inputs, stage.recorder)
         self.applied: list[Move] = []
         self.needed: set[Fault] = set()
-        self.at_rest: Callable[[], Awaitable[None]] | None = None
-        """Hears of each read that follows the last call in flight."""
         self._faults = frozenset(faults)
         self._running: int | None = None
         self._read_is_fresh = True
@@ -93,8 +91,6 @@ class Run:
             stage.cut.clear()
             self.callers.see(await self.read(Order("read", with_past="edit" in self._faults)))
             self._read_is_fresh = True
-            if self.at_rest:
-                await self.at_rest()
         standings = {n: flight.standing for n, flight in stage.in_flight.items() if flight.standing}
         return self._view(standings, upcoming, None if running in standings else if_frozen)
 

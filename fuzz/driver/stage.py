@@ -1,18 +1,15 @@
 """The workers, the clock and the calls in flight during one run."""
 
-from collections import Counter, deque
-from collections.abc import Callable, Iterable, Mapping
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from thawline.fuzz.driver.pool import Pool
-from thawline.fuzz.driver.prefixes import Copy
 from thawline.fuzz.driver.recorder import Recorder
 from thawline.fuzz.postgres.database import Database
-from thawline.fuzz.postgres.refill import Refill
 from thawline.fuzz.worker.protocol import (
     EPOCH,
     Begin,
-    Dice,
     Drive,
     Order,
     Poll,
@@ -48,10 +45,6 @@ class Stage:
         self.in_flight: dict[int, InFlight] = {}
         self.narrates = False
         self.may_batch = False
-        self.lists_ahead = False
-        """Each read may be the last, so Postgres lists the thread's checkpoints meanwhile."""
-        self.on_under_way: Callable[[], None] = lambda: None
-        """Hears of the first command for a worker."""
         self.hang_seconds = HANG_SECONDS
         self.traits = pool.ready.traits
         self.cut: set[str] = set()
@@ -67,50 +60,16 @@ class Stage:
         self._begun: set[str] = set()
         self._lives: Counter[str] = Counter()
         self._blocked: dict[str, frozenset[str]] = {}
-        self._answers: list[Progress] | None = None
-        self._copied_answers: deque[Progress] = deque()
-        self._dice: Mapping[str, Dice] = {}
-        self._rows_due: Refill | None = None
-        self._is_under_way = False
 
-    def start_afresh(self) -> None:
+    def start(self) -> None:
         self._database.renew_pooled_sessions()
-        self._database.reset(None)
+        self._database.reset()
         if self._now != EPOCH:
             self._database.backends.set_clock(self._now)
-
-    def start_from(self, copy: Copy) -> None:
-        """The run's first calls go to no worker: the copy answers, while its rows are put back."""
-        self._copied_answers, self._dice = deque(copy.answers), copy.dice
-        self._rows_due = copy.rows
-
-    def await_rows(self) -> None:
-        if self._rows_due is not None:
-            self._database.reset(self._rows_due, self.thread_id)
-            self._rows_due = None
-
-    def start_copying(self) -> None:
-        self._answers = []
-
-    async def copy(self) -> Copy | None:
-        """Of the run so far, with no call in flight. None if it has left more than a copy holds."""
-        assert self._answers is not None
-        answers, self._answers = tuple(self._answers), None
-        dice = {}
-        for name in sorted(self._begun):
-            progress = await self._ask(name, Poll(self._world(name), wants_dice=True))
-            if progress.dice is None:
-                return None
-            dice[name] = progress.dice
-        rows = self._database.copy_rows(self._pool.tags(), self.thread_id)
-        return None if rows is None else Copy(answers, dice, rows)
 
     async def drive(self, call: int, disturb: Disturb | None = None) -> Progress:
         flight = self.in_flight[call]
         name, order, flight.unsent = flight.worker, flight.unsent, None
-        if self.lists_ahead and order and order.kind == "read" and not self._copied_answers:
-            self.await_rows()
-            self._database.list_ahead(self.thread_id)
         others = [other.standing for number, other in self.in_flight.items() if number != call]
         progress = await self._ask(
             name,
@@ -136,19 +95,17 @@ class Stage:
             await self._ask(name, Poll(self._world(name), begin=self._begin(name)))
 
     def _begin(self, name: str) -> Begin | None:
-        if name in self._begun or self._copied_answers:
+        if name in self._begun:
             return None
         self._begun.add(name)
         return Begin(
             self.setup,
-            None if self._lives[name] else self._dice.get(name),
             name,
             self.thread_id,
             f"{self._randomness} {name} {self._lives[name]}",
             tick_seconds=_TICK_SECONDS + self._randomness * _OTHER_TICK_SECONDS,
             replaces_crashed=self._lives[name] > 0,
             narrates=self.narrates,
-            surveys=self._answers is not None,
         )
 
     async def poll(self, passed_seconds: float = 0) -> None:
@@ -162,7 +119,6 @@ class Stage:
             await self._ask(name, Poll(self._world(name), passed_seconds))
 
     async def pass_time(self, seconds: float) -> None:
-        self.await_rows()  # They bring the clock with them.
         self._now += seconds
         self._database.backends.set_clock(self._now)
         await self.poll(seconds)
@@ -192,7 +148,9 @@ class Stage:
         )
 
     async def _ask(self, name: str, command: Drive | Poll) -> Progress:
-        progress = await self._answer(name, command)
+        worker = await self._pool.get(name)
+        progress = await worker.ask(command, self.hang_seconds, not self._pool.is_loading)
+        assert isinstance(progress, Progress)
         self._now, self._blocked[name] = progress.now, progress.blocked
         for report in progress.reports:
             self.recorder.hear(report)
@@ -202,18 +160,4 @@ class Stage:
                     flight.standing = progress.calls[number]
                 else:
                     del self.in_flight[number]
-        return progress
-
-    async def _answer(self, name: str, command: Drive | Poll) -> Progress:
-        if self._copied_answers:
-            return self._copied_answers.popleft()
-        worker = await self._pool.get(name)
-        if not self._is_under_way:
-            self._is_under_way = True
-            self.await_rows()
-            self.on_under_way()
-        progress = await worker.ask(command, self.hang_seconds, not self._pool.is_loading)
-        assert isinstance(progress, Progress)
-        if self._answers is not None:
-            self._answers.append(progress)
         return progress

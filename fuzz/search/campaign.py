@@ -14,7 +14,6 @@ from thawline.fuzz.cases.recording import record_case
 from thawline.fuzz.cases.store import path_for
 from thawline.fuzz.driver.engine import Played
 from thawline.fuzz.driver.lab import Lab, Stopped
-from thawline.fuzz.driver.relay import prompt_answers
 from thawline.fuzz.errors import EngineError, Inconclusive, UsageError
 from thawline.fuzz.search.coverage import Coverage
 from thawline.fuzz.search.events import (
@@ -92,7 +91,7 @@ class _BatchOver(KeyboardInterrupt):
 
 
 def fuzz(lab: Lab, plan: Plan, budget: Budget, emit: Emit) -> Finished:
-    with lab.engine(plan.target, plan.pgbouncer) as engine, prompt_answers():
+    with lab.engine(plan.target, plan.pgbouncer) as engine:
         try:
             explorer = Explorer(lab, engine, plan)
         except Inconclusive as doubt:

@@ -1,8 +1,7 @@
 """Runs and judges schedules, and goes to the workers only for one that is new."""
 
 from collections import Counter
-from collections.abc import Awaitable, Callable
-from concurrent.futures import Future
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import groupby
@@ -85,8 +84,6 @@ class Explorer:
         self._options: dict[int, tuple[Verdict, Options]] = {}
         """By the verdict's id, which is its own for as long as it is kept here."""
         self._sights: set[int] = set()
-        self._believed: set[Signature] = set()
-        self._begun: list[tuple[Schedule, Future[Played | None]]] = []
         self._gates: dict[Gate, Gate] = {}
         self._known: tuple[object, Known] | None = None
         self._oracle: SerialOracle | None = None
@@ -125,21 +122,13 @@ class Explorer:
         """Whether `visit` would answer without a run."""
         return self.is_cached(schedule) or self._foresee(schedule) is not None
 
-    def begin(self, schedule: Schedule) -> None:
-        """Have the workers start on a schedule that `visit` will ask for, after one more."""
-        relied_on_copies = self.engine.prefixes.in_use
-        begun = self.lab.begin(self._playing(schedule, may_copy=True))
-        self._begun = [*self._begun[-1:], (schedule, begun)]
-        if relied_on_copies and not self.engine.prefixes.in_use:
-            self._forget()
-
     def visit(self, schedule: Schedule) -> Verdict:
         self.lab.check()
         node = self._node(schedule)
         if node.verdict is None and not self._keeps_traces:
             node.verdict = self._foresee(schedule)
         if node.verdict is None:
-            played, findings = self._run_briefly(schedule)
+            played, findings = self.run(schedule)
             node.verdict = self._remember(schedule.setup, played, findings)
             self.on_run(played, node.verdict)
         return node.verdict
@@ -164,25 +153,11 @@ class Explorer:
             view=plain.view.if_frozen,
         )
 
-    def _run_briefly(self, schedule: Schedule) -> tuple[Played, list[Finding]]:
-        """A kind of finding is believed only once a run from the very start has shown it."""
-        prefixes = self.engine.prefixes
-        relied_on_copies = prefixes.in_use
-        played, findings = self.run(schedule, may_copy=True)
-        if played.began_from_copy and not {f.signature for f in findings} <= self._believed:
-            brief, (played, findings) = played, self.run(schedule)
-            if played.history != brief.history:
-                prefixes.give_up()
-        if relied_on_copies and not prefixes.in_use:
-            self._forget()
-        self._believed.update(finding.signature for finding in findings)
-        return played, findings
-
-    def run(self, schedule: Schedule, may_copy: bool = False) -> tuple[Played, list[Finding]]:
+    def run(self, schedule: Schedule) -> tuple[Played, list[Finding]]:
         """On real workers, whatever the cache holds."""
         known, plan = self.known(schedule.setup), self.plan
-        played = self._take_begun(schedule) if may_copy else None
-        played = played or self.lab.call(self._playing(schedule, may_copy))
+        given = known.inputs, known.answers, plan.faults, known.askings_max
+        played = self.lab.call(partial(self.engine.play, schedule, *given))
         judgement = self._judge(played, known)
         self.runs += 1
         self.fingerprints.add(played.fingerprint)
@@ -192,17 +167,6 @@ class Explorer:
             return played, findings
         self.programs.add(hash(canonical(schedule.setup.program)))
         return played, without_names(findings)
-
-    def _playing(self, schedule: Schedule, may_copy: bool) -> Callable[..., Awaitable[Played]]:
-        known = self.known(schedule.setup)
-        given = known.inputs, known.answers, self.plan.faults, known.askings_max
-        return partial(self.engine.play, schedule, *given, may_copy)
-
-    def _take_begun(self, schedule: Schedule) -> Played | None:
-        for place, (begun, _) in enumerate(self._begun):
-            if begun is schedule:
-                return self._begun.pop(place)[1].result()
-        return None
 
     def _judge(self, played: Played, known: Known) -> Judgement:
         """Before a user's graph is blamed, make sure that undisturbed runs of it agree."""
@@ -228,7 +192,6 @@ class Explorer:
     def _forget(self) -> None:
         self._forget_verdicts()
         self._sights.clear()
-        self._begun.clear()
 
     def _forget_verdicts(self) -> None:
         self._root, self._nodes = _Node(), 0

@@ -13,8 +13,6 @@ _DELAY = 0.1
 _INSIDE_SAVER = 1.0
 _SURPLUS_CALL = 1.5  # Each one makes the run longer, and nearly always gives a new outcome.
 _SURPLUS_CALL_MIN = 0.75
-_DEEPER_FIRST_CALL = 1.0
-_UNCOPIED = 3.0
 _REPEAT = 1.5  # What can follow a repeat can mostly follow the run that it repeats.
 _NEW_OUTCOME_DISCOUNT = 0.4
 
@@ -34,7 +32,7 @@ class Prices:
         price = _price(move, first_of_its_rule, view, before[-1:])
         price += DEPARTURE * (isinstance(move, Expire) and move in before)
         price += _SURPLUS_CALL * (isinstance(move, Start) and calls_in(before) > self.serial_calls)
-        return price + _DEEPER_FIRST_CALL * _deepens_first_call(move, before)
+        return price
 
     def after(self, verdict: Verdict, cost: float) -> float:
         """The cost from which the successors of a run start."""
@@ -51,19 +49,6 @@ class Prices:
         if isinstance(last, Start) and last.call in verdict.futile:
             cost += DEPARTURE  # What can follow it could have come in its place.
         return cost
-
-
-def without_copy(move: Move, before: tuple[Move, ...]) -> float:
-    """Once copies are in use, a run that cannot start from one costs nearly two that can."""
-    if len(before) < 2 or not isinstance(before[1], Disturb):
-        return 0.0
-    is_first_race = isinstance(before[-1], Disturb) and before[-1].do == "freeze"
-    return _UNCOPIED * (not is_first_race)
-
-
-def _deepens_first_call(move: Move, before: tuple[Move, ...]) -> bool:
-    """A run that disturbs its first call cannot start from a copy, and takes twice as long."""
-    return isinstance(move, Disturb) and len(before) > 1 and isinstance(before[1], Disturb)
 
 
 def _exploits_delay(move: Move, before: tuple[Move, ...], view: View) -> bool:

@@ -4,11 +4,10 @@ import heapq
 import random
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from thawline.fuzz.search.explorer import Explorer, Verdict, idle_freezes
-from thawline.fuzz.search.prices import FOLLOW_UP, RERUN, VARIANT, Prices, without_copy
-from thawline.fuzz.search.repeats import Repeats
+from thawline.fuzz.search.prices import FOLLOW_UP, RERUN, VARIANT, Prices
 from thawline.fuzz.search.share import Territory
 from thawline.models.moves import (
     Disturb,
@@ -30,12 +29,6 @@ _Waiting = tuple[float, float, Setup, tuple[Move, ...], Move | None, _State]
 """Priority, cost, a schedule in parts, and its state."""
 
 
-class _Due(NamedTuple):
-    schedule: Schedule
-    cost: float
-    is_suspect: bool
-
-
 class Sweep:
     def __init__(
         self,
@@ -49,12 +42,7 @@ class Sweep:
         self._territory = territory
         self._luck = random.Random(seed)
         self._waiting: list[_Waiting] = []
-        self._suspects: list[_Waiting] = []
-        """They have come due, and wait for the ration of repeats."""
-        self._under_way: _Due | None = None
-        """The workers have it, and its verdict is taken up once they have the next."""
         self._prices = Prices()
-        self._repeats = Repeats()
         self._opening = self._race_each_effect(setups[0]) if setups else iter(())
         for setup in setups:
             self._push(VARIANT * (setup != setups[0]), setup, (), None, "new")
@@ -85,16 +73,9 @@ class Sweep:
             if not (self._territory and self._territory.leaves(opening)):
                 self._visit(opening)
             return True
-        may_begin_another = self._waiting and self._explorer.engine.prefixes.in_use
-        if not may_begin_another and (earlier := self._under_way):
-            self._under_way = None
-            self._take_up(earlier)
-            return True
-        is_suspect = bool(self._suspects) and (self._allows_suspect() or not self._waiting)
-        if not (self._waiting or is_suspect):
+        if not self._waiting:
             return False
-        due = heapq.heappop(self._suspects if is_suspect else self._waiting)
-        _, cost, setup, moves, last, state = due
+        _, cost, setup, moves, last, state = heapq.heappop(self._waiting)
         schedule = Schedule(setup, moves if last is None else (*moves, last))
         if self._territory and self._territory.leaves_all_from(schedule):
             pass
@@ -106,31 +87,11 @@ class Sweep:
             # It runs after all if its successors come due.
             idle = not (isinstance(last, Disturb) and last.do == "freeze")
             self._await_successors(schedule, cost, idle)
-        elif not is_suspect and self._is_suspect(schedule):
-            heapq.heappush(self._suspects, due)
         else:
-            self._try(_Due(schedule, cost, is_suspect))
+            verdict = self._visit(schedule)
+            idle = verdict.view is None or not verdict.view.busy_workers
+            self._await_successors(schedule, self._prices.after(verdict, cost), idle)
         return True
-
-    def _allows_suspect(self) -> bool:
-        is_in_doubt = self._under_way is not None and self._under_way.is_suspect
-        return self._repeats.allows_suspect() and not is_in_doubt
-
-    def _try(self, due: _Due) -> None:
-        """Without copies, a run takes so much longer than its verdict that nothing is gained."""
-        explorer = self._explorer
-        if not explorer.engine.prefixes.in_use or explorer.knows(due.schedule):
-            self._take_up(due)
-            return
-        explorer.begin(due.schedule)
-        earlier, self._under_way = self._under_way, due
-        if earlier:
-            self._take_up(earlier)
-
-    def _take_up(self, due: _Due) -> None:
-        verdict = self._visit(due.schedule, due.is_suspect)
-        idle = verdict.view is None or not verdict.view.busy_workers
-        self._await_successors(due.schedule, self._prices.after(verdict, due.cost), idle)
 
     def _await_successors(self, schedule: Schedule, cost: float, idle: bool) -> None:
         """They are many, so they are listed only once the cheapest could be next."""
@@ -146,20 +107,8 @@ class Sweep:
         self._waiting = [(one[0] + RERUN * (one[5] != "new"), *one[1:]) for one in self._waiting]
         heapq.heapify(self._waiting)
 
-    def _is_suspect(self, schedule: Schedule) -> bool:
-        # A target that allows no copies may well keep state in its process, which twins find.
-        return (
-            self._explorer.engine.prefixes.in_use
-            and self._repeats.suspects(schedule)
-            and not self._explorer.knows(schedule)
-        )
-
-    def _visit(self, schedule: Schedule, is_suspect: bool = False) -> Verdict:
-        runs_before = self._explorer.runs
+    def _visit(self, schedule: Schedule) -> Verdict:
         verdict = self._explorer.visit(schedule)
-        if self._explorer.runs > runs_before:
-            self._repeats.note(verdict, is_suspect)
-        self._repeats.know(schedule)  # Shrinking or Hypothesis may have run it.
         if self._territory:
             self._territory.note(schedule, verdict.signatures)
         return verdict
@@ -173,21 +122,19 @@ class Sweep:
             here = self._explorer.visit(prefix)
             if here.view:
                 self._push_options(here, here.view, cost, verdict.ending[spelt : spelt + 1])
-        for queue in (self._waiting, self._suspects):
-            if len(queue) > _WAITING_MAX:
-                queue[:] = heapq.nsmallest(_WAITING_MAX // 2, queue)
+        if len(self._waiting) > _WAITING_MAX:
+            self._waiting = heapq.nsmallest(_WAITING_MAX // 2, self._waiting)
 
     def _push_options(self, here: Verdict, view: View, cost: float, made: tuple[Move, ...]) -> None:
         """All but the move that the run has `made` there."""
         setup, before = here.schedule.setup, here.schedule.moves
-        idle, copies = idle_freezes(view), self._explorer.engine.prefixes.in_use
+        idle = idle_freezes(view)
         for rule, options in self._explorer.options(here).items():
             alike: Counter[float] = Counter()
             for move in self._luck.sample(options, len(options)):
                 if move in made:
                     continue
                 price = self._prices.of(move, options[0], before, view)
-                price += without_copy(move, before) * copies
                 alike[price] += 1
                 price += _CROWDING * (alike[price] - 1)
                 is_idle = rule == "freeze" and isinstance(move, Disturb) and move.at in idle

@@ -1,22 +1,19 @@
 """The worker's wall clock and randomness, which repeat from run to run."""
 
-import pickle
 import random
 import sys
 import uuid
-from functools import lru_cache
 
 import time_machine
 
 from thawline.fuzz.worker import threads
-from thawline.fuzz.worker.protocol import EPOCH, Dice
+from thawline.fuzz.worker.protocol import EPOCH
 
 # The one private of LangGraph that is touched: ids never go below the last one it made, so
 # without resetting it a pooled worker would ignore the clock being set back.
 _LAST_ID = "_last_v6_timestamp"
 
 _uuid_source = random.Random()
-_unpickled = lru_cache(maxsize=8)(pickle.loads)
 
 
 def install() -> None:
@@ -42,22 +39,5 @@ class WallClock:
 def reseed(seed: str) -> None:
     random.seed(seed)
     _uuid_source.seed(f"uuid {seed}")
-    _id_module()[_LAST_ID] = None
+    vars(sys.modules["langgraph.checkpoint.base.id"])[_LAST_ID] = None
     threads.restart_numbering()
-
-
-def dice() -> Dice:
-    states = random.getstate(), _uuid_source.getstate(), _id_module()[_LAST_ID]
-    threads.restart_numbering(number := threads.next_serial_number())
-    return Dice(pickle.dumps(states), number)
-
-
-def set_dice(dice: Dice) -> None:
-    shared, for_uuids, _id_module()[_LAST_ID] = _unpickled(dice.states)
-    random.setstate(shared)
-    _uuid_source.setstate(for_uuids)
-    threads.restart_numbering(dice.serial_number)
-
-
-def _id_module() -> dict[str, object]:
-    return vars(sys.modules["langgraph.checkpoint.base.id"])

@@ -8,14 +8,13 @@ from thawline.fuzz.errors import UsageError
 from thawline.fuzz.targets.importing import blamed_on
 from thawline.fuzz.targets.savers import SHALLOW_CLASSES, STOCK_CLASSES
 from thawline.fuzz.targets.target import is_users
-from thawline.fuzz.worker import clock, endings, saver_gates
+from thawline.fuzz.worker import endings, saver_gates
 from thawline.fuzz.worker.calls import Call, reports
 from thawline.fuzz.worker.graph_gates import Watcher, watcher
 from thawline.fuzz.worker.host import Host
 from thawline.fuzz.worker.network import Network
-from thawline.fuzz.worker.protocol import Begin, Drive, Load, Order, Poll, Progress, Ready
+from thawline.fuzz.worker.protocol import Begin, Drive, Load, Order, Progress, Ready
 from thawline.fuzz.worker.reading import read
-from thawline.fuzz.worker.residue import Residue
 from thawline.fuzz.worker.rig import Parts, Rig
 from thawline.models.moves import Setup
 
@@ -25,7 +24,6 @@ class GraphHost(Host):
         super().__init__(load)
         self._rigs: dict[bool, Rig] = {}
         self._retired: list[Rig] = []
-        self._residue: Residue | None = None
         for saver_class in (*STOCK_CLASSES, *SHALLOW_CLASSES):
             saver_gates.install(saver_class)
         target = load.target
@@ -43,7 +41,7 @@ class GraphHost(Host):
             async_=True in modes,
             stock_tables=self._parts.savers.is_stock,
             keeps_lineage=not isinstance(rig.saver, SHALLOW_CLASSES),
-            allows_copies=self._parts.savers.is_stock
+            batches_writes=self._parts.savers.is_stock
             and not (target.handlers or target.allow or load.access.pooled),
             traits=self._parts.app.traits(),
             libraries=self.libraries(),
@@ -59,13 +57,6 @@ class GraphHost(Host):
         rig.build(begin.setup, self.do)
         if not begin.replaces_crashed:
             self._parts.app.reset(rig.graph, begin.setup, self.do)
-        self._residue = rig.survey() if begin.surveys else None
-
-    def poll(self, poll: Poll) -> Progress:
-        progress = super().poll(poll)
-        if poll.wants_dice and self._residue and self._residue.is_none():
-            return progress._replace(dice=clock.dice())
-        return progress
 
     def drive(self, drive: Drive) -> Progress:
         progress = super().drive(drive)

@@ -109,10 +109,7 @@ class Host:
             # Only here, so that no finaliser runs in the middle of a schedule.
             gc.collect(0 if self._runs % _RUNS_PER_FULL_COLLECTION else 2)
         self.prepare(begin)
-        if begin.dice:
-            clock.set_dice(begin.dice)
-        else:
-            clock.reseed(begin.seed)
+        clock.reseed(begin.seed)
         plain.hide_thread_id(begin.thread_id)
         world.surroundings.worker_name = begin.name
 

@@ -13,7 +13,6 @@ from thawline.fuzz.worker.protocol import (
     Answer,
     Begin,
     Command,
-    Dice,
     Drive,
     Order,
     Progress,
@@ -42,7 +41,7 @@ def pack_command(command: Command) -> bytes:
     begin: Any = command.begin
     if begin:
         setup = begin.setup.durability, begin.setup.use_async, begin.setup.program
-        begin = setup, begin.dice and tuple(begin.dice), *begin[2:]
+        begin = setup, *begin[1:]
     return pickle.dumps((tuple(command.world), command.call, order, begin, *command[4:]))
 
 
@@ -55,7 +54,7 @@ def unpack_command(message: bytes) -> Command:
         answers = tuple([(_new(Shown, shown), value) for shown, value in order[2]])
         order = _new(Order, (*order[:2], answers, *order[3:]))
     if begin:
-        begin = _new(Begin, (Setup(*begin[0]), begin[1] and _new(Dice, begin[1]), *begin[2:]))
+        begin = _new(Begin, (Setup(*begin[0]), *begin[1:]))
     return _new(Drive, (_new(World, world), call, order, begin, *rest))
 
 

@@ -74,8 +74,8 @@ class Ready:
     async_: bool = True
     stock_tables: bool = True
     keeps_lineage: bool = True
-    allows_copies: bool = False
-    """Whatever its calls leave behind is in the database's rows, or where `Residue` looks."""
+    batches_writes: bool = False
+    """Only the stock saver writes its tables, so the statements of a write may travel together."""
     traits: Traits = field(default_factory=Traits)
     libraries: tuple[str, ...] = ()
     """Installed modules that it imported, to warm later workers with."""
@@ -95,19 +95,10 @@ class Broken:
     traceback: str
 
 
-class Dice(NamedTuple):
-    """Where a worker's sources of randomness and of ids stand."""
-
-    states: bytes
-    serial_number: int
-
-
 class Begin(NamedTuple):
     """Starts a run on a worker."""
 
     setup: Setup
-    dice: Dice | None
-    """In place of the seed, for a run that starts from a copy of its first calls."""
     name: str
     thread_id: str
     seed: str
@@ -116,8 +107,6 @@ class Begin(NamedTuple):
     replaces_crashed: bool = False
     narrates: bool = False
     """Print each gate, since the worker may not live to report it."""
-    surveys: bool = False
-    """Note what the app holds, since a `Poll` will ask for the dice."""
 
 
 class World(NamedTuple):
@@ -175,7 +164,6 @@ class Poll(NamedTuple):
 
     world: World
     passed_seconds: float = 0
-    wants_dice: bool = False
     begin: Begin | None = None
 
 
@@ -301,8 +289,6 @@ class Progress(NamedTuple):
     now: float
     reached: bool
     blocked: frozenset[str]
-    dice: Dice | None = None
-    """If they were asked for, and are all that the run has changed in the worker."""
 
 
 Command: TypeAlias = Load | Drive | Poll

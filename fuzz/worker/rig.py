@@ -6,8 +6,6 @@ from contextlib import AsyncExitStack, ExitStack
 from typing import Any, cast
 
 from langchain_core.runnables import RunnableConfig
-from psycopg import BaseConnection
-from psycopg_pool import AsyncConnectionPool, ConnectionPool
 
 from thawline.fuzz.errors import UsageError
 from thawline.fuzz.guarded.registry import GUARDS
@@ -20,7 +18,6 @@ from thawline.fuzz.targets.user_app import UserApp
 from thawline.fuzz.worker import saver_gates
 from thawline.fuzz.worker.guarding import Guarding, Request, Saver
 from thawline.fuzz.worker.protocol import Access, Begin, Order
-from thawline.fuzz.worker.residue import Residue
 from thawline.models.moves import Setup
 from thawline.models.reference import Effect
 
@@ -97,12 +94,6 @@ class Rig:
             self.graph = app.build(self._guarded_saver, self._store, setup, do, is_first)
             self._program = setup.program
         app.attach(self.graph, self._guarded_saver, self._store)
-
-    def survey(self) -> Residue:
-        """For a stock saver only."""
-        stateless = (BaseConnection, ConnectionPool, AsyncConnectionPool)
-        held = (self.graph, self.guarding, self._parts.app.options())
-        return Residue(held, (*stateless, type(self.saver), type(self._store)))
 
     def violations(self, ledger: tuple[Effect, ...], state: Any) -> tuple[tuple[str, str], ...]:
         return self._parts.app.violations(ledger, state)

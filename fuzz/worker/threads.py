@@ -223,6 +223,6 @@ def install() -> None:
         setattr(owner, name, replacement)
 
 
-def restart_numbering(first: int = 0) -> None:
+def restart_numbering() -> None:
     global _serial_numbers
-    _serial_numbers = itertools.count(first)
+    _serial_numbers = itertools.count()

@@ -11,7 +11,6 @@ from thawline.models.moves import FAULTS, Disturb, Schedule, Setup, Thaw
 
 
 def counting(bench, plan):
-    """`runs` would also count the run that confirms a finding, if the engine holds copies."""
     explorer = bench.explorer(plan)
     explorer.ran = []
     explorer.on_run = lambda played, verdict: explorer.ran.append(verdict)

@@ -1,24 +1,16 @@
 """Which schedules the search tries first, and which it puts off."""
 
 import sys
-from dataclasses import replace
 from types import ModuleType
 
-import pytest
 from hypothesis import strategies as st
 
 from support.runs import ASK, DELETION, RACE, answer
 from thawline.fuzz.gate.levels import examples
-from thawline.fuzz.search.explorer import Verdict
 from thawline.fuzz.search.plan import Plan
-from thawline.fuzz.search.repeats import Repeats
 from thawline.fuzz.search.sweep import Sweep
 from thawline.fuzz.targets.target import Target
 from thawline.models.moves import Disturb, Schedule, Setup, Thaw
-
-
-def verdict(moves, outcome=0, **more):
-    return replace(Verdict(Schedule(Setup(), moves), (), (), frozenset(), outcome, None), **more)
 
 
 def test_the_second_run_races_an_effect(bench):
@@ -44,47 +36,6 @@ def test_the_call_that_was_just_frozen_is_not_offered_for_thawing(bench):
     assert explorer.options(both_held)["thaw"] == [Thaw(2)]
 
 
-def test_a_schedule_that_has_run_on_other_workers_is_suspected_of_repeating():
-    repeats = Repeats()
-    repeats.note(verdict(RACE), was_suspect=False)
-    assert repeats.suspects(Schedule(Setup(), (*RACE[:3], answer(3, "A"))))
-    assert not repeats.suspects(Schedule(Setup(), (*RACE[:3], answer(3, "A", "no"))))
-    assert not repeats.suspects(Schedule(Setup("exit"), RACE))
-
-
-@pytest.mark.parametrize("were_repeats", [True, False])
-def test_a_move_is_suspected_once_its_like_have_mostly_repeated_a_run(were_repeats):
-    def race(value):
-        return (ASK, answer(2, value=value), *RACE[2:])
-
-    repeats = Repeats()
-    for value in range(3):
-        repeats.note(verdict(race(value), is_repeat=were_repeats), was_suspect=False)
-    assert repeats.suspects(Schedule(Setup(), race("new"))) == were_repeats
-
-
-def test_suspects_are_rationed_only_while_they_do_repeat_and_are_never_dropped():
-    repeats = Repeats()
-    repeats.note(verdict(RACE), was_suspect=True)
-    assert repeats.allows_suspect()
-    repeats.note(verdict(RACE, is_repeat=True), was_suspect=True)
-    assert not repeats.allows_suspect()
-    for _ in range(40):
-        repeats.note(verdict(RACE), was_suspect=False)
-    assert repeats.allows_suspect()
-
-
-def test_the_ration_shrinks_with_each_repeat_but_not_to_nothing():
-    repeats, waits = Repeats(), []
-    for _ in range(40):
-        repeats.note(verdict(RACE, is_repeat=True), was_suspect=True)
-        waits.append(1)
-        while not repeats.allows_suspect():
-            repeats.note(verdict(RACE), was_suspect=False)
-            waits[-1] += 1
-    assert (waits[0], waits[1], waits[-2], waits[-1]) == (16, 20, 128, 128)
-
-
 def test_a_delay_is_offered_unless_it_would_only_undo_the_last_one(bench):
     explorer = bench.explorer(Plan(Target("approval")))
 
@@ -95,19 +46,6 @@ def test_a_delay_is_offered_unless_it_would_only_undo_the_last_one(bench):
     assert delays(ASK, answer(2), Disturb("delay", "put_writes of tools (step 2)")) == []
     # The node has overtaken this save, so to delay the node's write lets the save land in between.
     assert "put_writes of agent (step 1)" in delays(ASK, Disturb("delay", "put (step 0)"))
-
-
-@pytest.mark.parametrize(
-    ("saver", "is_rationed"), [("postgres", True), ("postgres-shallow", False)]
-)
-def test_twins_on_the_other_worker_wait_only_while_copies_are_in_use(bench, saver, is_rationed):
-    explorer = bench.explorer(Plan(Target("approval", saver=saver)))
-    sweep = Sweep(explorer, [Setup()], seed=1)
-    waiting_max = 0
-    while explorer.runs < 90:
-        sweep.step()
-        waiting_max = max(waiting_max, len(sweep._suspects))
-    assert (waiting_max > 0) == is_rationed
 
 
 def test_after_forgetting_new_schedules_go_before_those_that_have_run(bench):
@@ -122,10 +60,8 @@ def test_after_forgetting_new_schedules_go_before_those_that_have_run(bench):
             sweep.put_off_reruns()
         while len(ran) < 160:
             sweep.step()
-        bench.close()  # So that neither starts with the other's copies.
         return sum(schedule in ran[:120] for schedule in ran[120:])
 
-    bench.close()
     assert 2 * reruns(puts_off=True) < reruns(puts_off=False)
 
 

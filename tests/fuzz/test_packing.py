@@ -13,8 +13,7 @@ from thawline.models.reference import Effect, Task
 
 SHOWN = p.Shown("id", {"ask": "\ud800"}, b"pickled")
 WORLD = p.World(1.5, -5, False, frozenset({"pay"}), frozenset({"w0."}))
-DICE = p.Dice(b"states", 7)
-BEGIN = p.Begin(Setup("exit", True, {"nodes": []}), DICE, "B", "thread", "seed", 0.37, True)
+BEGIN = p.Begin(Setup("exit", True, {"nodes": []}), "B", "thread", "seed", 0.37, True)
 LEDGER = (Effect(Task(0, "tools"), "pay", {"cents": 2**70}),)
 ORDER = p.Order("resume", [1], ((SHOWN, None),), False, {"checkpoint_id": "c"}, True, False, LEDGER)
 REPORTS = (
@@ -37,8 +36,8 @@ SNAPSHOT = p.Snapshot("c", {}, (SHOWN,), ("tools",), False, PAST, (Checkpoint(""
     [
         p.Drive(WORLD, 2),
         p.Drive(WORLD, 2, ORDER, BEGIN, "reply", "freeze", False, True),
-        p.Drive(WORLD, 2, Sent(2, {}), BEGIN._replace(dice=None)),
-        p.Poll(WORLD, 3600, True, BEGIN),
+        p.Drive(WORLD, 2, Sent(2, {}), BEGIN),
+        p.Poll(WORLD, 3600, BEGIN),
     ],
 )
 def test_a_command_arrives_as_it_was_sent(command):
@@ -57,7 +56,6 @@ def test_a_command_arrives_as_it_was_sent(command):
             1.5,
             True,
             frozenset({"w1."}),
-            DICE,
         ),
         p.Unusable("no such graph"),
     ],

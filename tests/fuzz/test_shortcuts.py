@@ -14,8 +14,6 @@ from support.runs import ASK, LAST_PUT, RACE, answer
 from thawline.fuzz.driver.core import SharedCore
 from thawline.fuzz.driver.stage import Stage
 from thawline.fuzz.postgres.database import Database
-from thawline.fuzz.postgres.errands import Errands
-from thawline.fuzz.postgres.refill import Refill
 from thawline.fuzz.postgres.server import Scratch
 from thawline.fuzz.search.plan import Plan
 from thawline.fuzz.targets.target import Target
@@ -48,28 +46,7 @@ def test_batched_writes_give_the_run_that_single_statements_give(
     assert batched.moves == moves
     never = property(lambda stage: False, lambda stage, value: None)
     monkeypatch.setattr(Stage, "may_batch", never, raising=False)
-    monkeypatch.setattr(Stage, "lists_ahead", never, raising=False)
     assert explorer.run(schedule)[0] == batched
-
-
-@pytest.fixture
-def errands(dsn):
-    with psycopg.connect(dsn, autocommit=True) as connection:
-        connection.execute("CREATE SEQUENCE tickets")
-        yield Errands(connection)
-
-
-def test_a_statement_that_was_sent_ahead_runs_once(errands):
-    errands.send("SELECT nextval('tickets')")
-    assert [errands.run("SELECT nextval('tickets')") for _ in range(2)] == [b"1", b"2"]
-
-
-def test_a_wrong_guess_gives_neither_its_answer_nor_its_error(errands):
-    for guess in ("SELECT 'guess'", "SELECT 1 / 0"):
-        errands.send(guess)
-        assert errands.run("SELECT 'wanted'") == b"wanted"
-    with pytest.raises(psycopg.errors.DivisionByZero):
-        errands.run("SELECT 1 / 0")
 
 
 @pytest.fixture
@@ -92,38 +69,21 @@ def ask(dsn, query):
         return connection.execute(query).fetchall()
 
 
-def test_a_reset_undoes_one_that_was_begun_for_another_run(database, dsn):
-    database.reset_ahead(Refill(("INSERT INTO notes VALUES ('guessed')",)), "thread")
-    database.reset()
-    assert ask(dsn, "SELECT * FROM notes") == [("first",)]
-
-
-@pytest.mark.parametrize(
-    ("column", "value"),
-    [
-        ("text", "{}"),
-        ("varchar(9)", "{}"),
-        ("name", "{}"),
-        ("text", "it''s ''{}''"),
-        ("jsonb", '{{"thread": "{}"}}'),
-        ("bytea", "\\000{}"),
-        ("text[]", "{{{}}}"),
-    ],
-)
-def test_copied_rows_come_back_under_each_new_thread_id(empty_database, dsn, column, value):
+def test_tables_that_refer_to_each_other_are_reset(empty_database, dsn):
+    add = "WITH page AS (INSERT INTO pages VALUES ({0}, {0})) INSERT INTO edits VALUES ({0}, {0})"
     with psycopg.connect(dsn, autocommit=True) as connection:
-        connection.execute(f"CREATE TABLE notes (thread text, note {column})")
+        connection.execute(
+            "CREATE TABLE pages (id int PRIMARY KEY, latest int);"
+            "CREATE TABLE edits (id int PRIMARY KEY, page int REFERENCES pages);"
+            "ALTER TABLE pages ADD FOREIGN KEY (latest) REFERENCES edits;" + add.format(1)
+        )
         empty_database.remember()
-        connection.execute(f"INSERT INTO notes VALUES ('t_1', '{value.format('t_1')}')")
-    rows = empty_database.copy_rows([], "t_1")
-    for thread in ("t_2", "t_3"):
-        empty_database.reset(rows, thread)
-        wanted = ask(dsn, f"SELECT '{thread}', '{value.format(thread)}'::{column}")
-        assert ask(dsn, "SELECT * FROM notes") == wanted
+        connection.execute(add.format(2))
+    empty_database.reset()
+    assert ask(dsn, "SELECT * FROM pages, edits") == [(1, 1, 1, 1)]
 
 
-@pytest.mark.parametrize("is_copied", [False, True])
-def test_inherited_rows_come_back_once_and_in_their_own_table(empty_database, dsn, is_copied):
+def test_inherited_rows_come_back_once_and_in_their_own_table(empty_database, dsn):
     with psycopg.connect(dsn, autocommit=True) as connection:
         connection.execute(
             "CREATE TABLE links (note text);"
@@ -134,7 +94,7 @@ def test_inherited_rows_come_back_once_and_in_their_own_table(empty_database, ds
             "INSERT INTO drafts VALUES ('first'); INSERT INTO links VALUES ('first')"
         )
     empty_database.remember()
-    empty_database.reset(empty_database.copy_rows([], "t_1") if is_copied else None, "t_2")
+    empty_database.reset()
     rows = ask(dsn, "SELECT tableoid::regclass::text, note FROM notes")
     assert rows == [("drafts", "first")]
 
@@ -143,7 +103,7 @@ def test_a_run_on_another_day_has_that_day_in_postgres_too(bench, database, dsn)
     pool = bench.explorer(Plan(Target("approval"))).engine.pool
     days = []
     for randomness in (0, 1, 0):
-        Stage(pool, database, Setup(), "thread", randomness).start_afresh()
+        Stage(pool, database, Setup(), "thread", randomness).start()
         days.append(ask(dsn, "SELECT now()"))
     assert days[0] == days[2] != days[1]
 
@@ -197,13 +157,6 @@ def test_the_users_own_threads_keep_their_cores(bench, monkeypatch):
     explorer.run(Schedule(Setup()))
     assert len(os.sched_getaffinity(explorer.engine.pool._processes()[0])) == 1
     assert os.sched_getaffinity(0) == before
-
-
-def test_a_lock_bars_a_copy_only_if_a_worker_of_the_run_holds_it(database, dsn):
-    with psycopg.connect(dsn, application_name="shortcuts_w1_0.") as connection:
-        connection.execute("SELECT pg_advisory_lock(1)")
-        assert database.copy_rows(["shortcuts_w0_", "shortcuts_w1_"], "thread") is None
-        assert "first" in database.copy_rows(["shortcuts_w0_"], "thread").statements[0]
 
 
 def test_no_process_of_a_users_server_is_moved(bench):

@@ -24,8 +24,8 @@ def finds(lab, graph, faults, anomaly, runs, durability="async", **changes):
         explorer = Explorer(lab, engine, Plan(target, faults=faults))
         run, seen = explorer.run, []
 
-        def run_until_seen(schedule, may_copy=False):
-            played, findings = run(schedule, may_copy)
+        def run_until_seen(schedule):
+            played, findings = run(schedule)
             seen.extend(finding for finding in findings if finding.anomaly == anomaly)
             if seen:
                 raise Stopped
