@@ -14,7 +14,8 @@ from guard_cells import SEVEN
 from thawline.fuzz.cases.case import Needs
 from thawline.fuzz.cases.store import write_case
 from thawline.fuzz.driver.lab import Lab, in_lab
-from thawline.fuzz.search.campaign import Budget, fuzz
+from thawline.fuzz.search.budget import Budget
+from thawline.fuzz.search.campaign import fuzz
 from thawline.fuzz.search.events import Advanced, SearchEvent
 from thawline.fuzz.search.plan import Plan
 from thawline.fuzz.targets.target import Target

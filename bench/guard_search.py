@@ -11,7 +11,8 @@ from thawline.fuzz.cases.recording import record_case
 from thawline.fuzz.cases.store import read_case, write_case
 from thawline.fuzz.driver.lab import Lab
 from thawline.fuzz.files import write_whole
-from thawline.fuzz.search.campaign import Budget, Campaign
+from thawline.fuzz.search.budget import Budget
+from thawline.fuzz.search.campaign import Campaign
 from thawline.fuzz.search.events import Advanced, Found, SearchEvent
 from thawline.fuzz.search.explorer import Explorer
 from thawline.fuzz.search.replay import replay_case

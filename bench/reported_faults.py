@@ -20,7 +20,8 @@ from typing import NamedTuple
 from thawline.fuzz.cli.options import parse_faults
 from thawline.fuzz.driver.engine import Played
 from thawline.fuzz.driver.lab import Lab, Stopped, in_lab
-from thawline.fuzz.search.campaign import Budget, Campaign
+from thawline.fuzz.search.budget import Budget
+from thawline.fuzz.search.campaign import Campaign
 from thawline.fuzz.search.explorer import Explorer, Verdict
 from thawline.fuzz.search.plan import Plan
 from thawline.fuzz.targets.target import Target

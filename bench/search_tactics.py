@@ -24,7 +24,8 @@ from thawline.fuzz.driver.engine import Engine
 from thawline.fuzz.driver.lab import Lab, Stopped, in_lab
 from thawline.fuzz.gate import levels, staged
 from thawline.fuzz.gate.bench import StoreBench, store_bench
-from thawline.fuzz.search.campaign import Budget, Campaign
+from thawline.fuzz.search.budget import Budget
+from thawline.fuzz.search.campaign import Campaign
 from thawline.fuzz.search.explorer import Explorer
 from thawline.fuzz.search.plan import Plan
 from thawline.fuzz.targets.target import Target, default_durabilities

@@ -11,7 +11,8 @@ from math import inf
 from multiprocessing import get_context
 
 from thawline.fuzz.driver.lab import Lab, in_lab
-from thawline.fuzz.search.campaign import Budget, fuzz
+from thawline.fuzz.search.budget import Budget
+from thawline.fuzz.search.campaign import fuzz
 from thawline.fuzz.search.events import Found, SearchEvent
 from thawline.fuzz.search.plan import Plan
 from thawline.fuzz.targets.target import Target

@@ -79,6 +79,22 @@ class EffectRan:
 
 
 @dataclass(frozen=True)
+class ActedBeforeAsking:
+    """A tool changed the outside world, and then called `interrupt()`."""
+
+    call: int
+    task: Task
+    position: int
+    tool: str
+    how: str
+
+
+@dataclass(frozen=True)
+class Paused:
+    """A second passed, and with it midnight."""
+
+
+@dataclass(frozen=True)
 class Loaded:
     """The graph began a run from this root checkpoint."""
 
@@ -161,6 +177,8 @@ Event: TypeAlias = (
     | Asked
     | Answered
     | EffectRan
+    | ActedBeforeAsking
+    | Paused
     | Loaded
     | Saving
     | Saved

@@ -15,6 +15,7 @@ Check = Callable[[Facts, LegalOutcomes], Iterator[Result]]
 _ALWAYS = (
     answers.check_answers_reach_their_questions,
     effects.check_no_duplicate_effect,
+    effects.check_tools_ask_before_they_act,
     effects.check_no_unapproved_effect,
     lineage.check_no_fork,
     lineage.check_no_lost_write,

@@ -168,6 +168,11 @@ class Setup(_Spelt):
     durability: Durability = "async"
     use_async: bool = False
     program: Json = None
+    conversation: Json = None
+    """The tool calls that a stand-in model makes in each turn, each a `name` and `args`. With
+    None it calls the last three tools that are bound to it."""
+    pause_before: int = 0
+    """The number of the call before which a second passes, and with it midnight. 0 for none."""
 
 
 @dataclass(frozen=True)

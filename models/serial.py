@@ -6,12 +6,9 @@ from itertools import zip_longest
 
 from thawline.models.checks.effects import ledger
 from thawline.models.checks.facts import Facts, shown
-from thawline.models.history import Read, TaskStarted
+from thawline.models.history import TaskStarted
 from thawline.models.reference import Effect, Outcome, Task
 from thawline.models.values import ANY, Json
-
-BROKE_OFF = "<broke off>"
-"""The error of a run that hung, or whose worker exited."""
 
 
 class RunsDiffer(Exception):
@@ -19,14 +16,12 @@ class RunsDiffer(Exception):
 
 
 def outcome_of(facts: Facts) -> Outcome:
-    last = facts.calls[max(facts.calls)].ended
-    read = facts.final_read or Read(None)
-    if last is None or facts.final_read is None:
-        error: str | None = BROKE_OFF
-    else:
-        error = last.error if last.status in ("error", "unknown") else None
+    """Of a run whose last call ended, and whose thread was then read."""
+    last, read = facts.calls[max(facts.calls)].ended, facts.final_read
+    assert last is not None and read is not None
+    error = last.error if last.status in ("error", "unknown") else None
     return Outcome(
-        returned=last.value if last else None,
+        returned=last.value,
         values=read.values,
         pending=() if error else read.pending,
         finished=read.finished,

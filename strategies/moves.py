@@ -131,13 +131,17 @@ def setups(
     durabilities: Sequence[Durability],
     modes: Sequence[bool],
     programs: st.SearchStrategy[Json] | None = None,
+    conversations: Sequence[Json] = (None,),
+    pauses: Sequence[int] = (),
 ) -> st.SearchStrategy[Setup]:
-    """`modes` are the values that `use_async` may take."""
+    """`modes` are the values that `use_async` may take, and `pauses` those of `pause_before`."""
     return st.builds(
         Setup,
         durability=st.sampled_from(durabilities),
         use_async=st.sampled_from(modes),
         program=st.none() if programs is None else programs,
+        conversation=st.sampled_from(conversations),
+        pause_before=st.just(0) | st.sampled_from(pauses) if pauses else st.just(0),
     )
 
 

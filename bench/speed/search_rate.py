@@ -17,6 +17,7 @@ from psycopg.conninfo import make_conninfo
 
 from thawline.fuzz.driver.lab import Lab, in_lab
 from thawline.fuzz.search import campaign
+from thawline.fuzz.search.budget import Budget
 from thawline.fuzz.search.events import Advanced, SearchEvent
 from thawline.fuzz.search.plan import Plan
 from thawline.fuzz.targets.target import default_durabilities
@@ -65,7 +66,7 @@ def _in_turns(lab: Lab, seed: int, plain_loops: subprocess.Popen) -> dict[str, f
             lab.deadline = 0
 
     plain_turn()  # To warm up.
-    budget = campaign.Budget(seed, None, durabilities=default_durabilities(scaling.SMALL.app))
+    budget = Budget(seed, None, durabilities=default_durabilities(scaling.SMALL.app))
     end = campaign.fuzz(lab, Plan(scaling.SMALL), budget, after_run)
     assert end.verdict == "fail" and seconds["search"] >= _SECONDS, end.reason
     return {name: counts[name] / seconds[name] for name in counts}

@@ -65,6 +65,8 @@ def _arguments(case: Case) -> dict[str, Any]:
         ("pgbouncer", case.needs.pgbouncer, False),
         ("use_async", case.use_async, False),
         ("program", case.program, None),
+        ("conversation", case.conversation, None),
+        ("pause_before", case.pause_before, 0),
     )
     return arguments | {name: value for name, value, default in settings if value != default}
 

@@ -12,7 +12,7 @@ from thawline.fuzz.api import lending
 from thawline.fuzz.api.report import Finding, Report
 from thawline.fuzz.api.schedule import Schedule
 from thawline.fuzz.cases.recording import record_case
-from thawline.fuzz.cases.store import DEFAULT_CORPUS, path_for
+from thawline.fuzz.cases.store import DEFAULT_CORPUS, check_conversation, path_for
 from thawline.fuzz.cli import options
 from thawline.fuzz.driver.lab import Lab, Stopped, in_lab
 from thawline.fuzz.errors import Inconclusive, UsageError
@@ -20,6 +20,7 @@ from thawline.fuzz.files import check_writable
 from thawline.fuzz.reports.corpus import write_found_case
 from thawline.fuzz.reports.failure import report
 from thawline.fuzz.search import campaign
+from thawline.fuzz.search.budget import DEFAULT_SECONDS, Budget
 from thawline.fuzz.search.events import Emit, Finished, Found, Notice, SearchEvent
 from thawline.fuzz.search.explorer import Explorer
 from thawline.fuzz.search.plan import Plan
@@ -48,12 +49,16 @@ def check(
     config: Mapping[str, Any] | None = None,
     env: Mapping[str, str] | None = None,
     allow: Sequence[str] = (),
+    writable: Sequence[str | Path] = (),
+    allow_processes: Sequence[str] = (),
     stream: bool = False,
     guard: str = "none",
     saver: Func = "postgres",
     contract: str = "exactly-once",
     faults: str = "overlap",
     durability: str | None = None,
+    skip: Sequence[str] = (),
+    hang_time: float | None = None,
     pgbouncer: bool = False,
     dsn: str | None = None,
     seconds: float | None = None,
@@ -64,11 +69,13 @@ def check(
     schedule: Schedule | None = None,
     use_async: bool = False,
     program: Any = None,
+    conversation: Any = None,
+    pause_before: int = 0,
 ) -> Report:
     """Fuzz `target`, or with `schedule` make exactly those moves.
 
     The arguments are the flags of `thawline fuzz`. A FUNC is its spelling there, or a function
-    at the top level of a file. `use_async` and `program` go with a schedule, for a built-in app.
+    at the top level of a file. The last four go with a schedule, and are those of a case.
     Raises `UsageError` where the command would exit with 2.
     """
     context_is_func = callable(context) or (isinstance(context, str) and ":" in context)
@@ -91,15 +98,23 @@ def check(
         env=dict(env or {}),
         allow=tuple(_listed(allow, "allow")),
         stream=stream,
+        writable=tuple(map(str, _listed(writable, "writable"))),
+        allow_processes=tuple(_listed(allow_processes, "allow_processes")),
     )
     check_names(described)
     check_writable(Path(corpus) / "case.json")
     plan = Plan(
-        described, options.parse_contract(contract), options.parse_faults(faults), pgbouncer
+        described,
+        options.parse_contract(contract),
+        options.parse_faults(faults),
+        pgbouncer,
+        skip=tuple(_listed(skip, "skip")),
+        hang_seconds=None if hang_time is None else options.parse_hang_time(hang_time),
     )
-    budget = campaign.Budget(
+    budget = Budget(
         seed=secrets.randbelow(10**6) if seed is None else seed,
-        seconds=30.0 if seconds is None and runs is None else seconds,
+        seconds=DEFAULT_SECONDS if seconds is None and runs is None else seconds,
+        is_default=seconds is None and runs is None,
         runs=runs,
         findings=max_findings,
         durabilities=options.parse_durabilities(durability)
@@ -114,8 +129,15 @@ def check(
             from_json(program)
         except ValueError as error:
             raise UsageError(f"program: {error}") from None
-    setup = moves.Setup(budget.durabilities[0], use_async, program)
-    return _report_on(lambda lab, emit: _play(lab, plan, setup, schedule, budget.corpus, emit), dsn)
+    check_conversation(conversation := _json(conversation, "conversation"))
+    setup = moves.Setup(budget.durabilities[0], use_async, program, conversation, pause_before)
+
+    def play(lab: Lab, emit: Emit) -> Finished:
+        return lab.telling(
+            lambda tell: _play(lab, plan, setup, schedule, budget.corpus, tell), emit
+        )
+
+    return _report_on(play, dsn)
 
 
 def in_shared_lab(dsn: str | None, work: Callable[[Lab], Finished]) -> Finished:
@@ -151,9 +173,9 @@ def _report_on(work: Callable[[Lab, Emit], Finished], dsn: str | None) -> Report
         if found.case.finding
     )
     reason = end.reason if end.verdict == "inconclusive" else ""
-    return Report(
-        end.verdict, reason, end.seed, end.runs, end.distinct_schedules, findings, tuple(notes)
-    )
+    untested = tuple(map(str, end.coverage.untested if end.coverage else ()))
+    counts = end.seed, end.runs, end.distinct_schedules
+    return Report(end.verdict, reason, *counts, findings, tuple(notes), untested)
 
 
 def _play(
@@ -165,14 +187,13 @@ def _play(
     try:
         with lab.engine(plan.target, plan.pgbouncer) as engine:
             explorer = Explorer(lab, engine, plan)
-            if not (engine.ready.async_ if setup.use_async else engine.ready.sync):
-                setup = replace(setup, use_async=not setup.use_async)
+            setup = explorer.fitted(setup)
             played, findings = explorer.run(_resolved(explorer, setup, schedule))
     except Inconclusive as doubt:
         return Finished("inconclusive", str(doubt))
     found = []
     for finding in findings:
-        case = record_case(plan, setup, played, finding)
+        case = lab.secrets.withhold(record_case(plan, setup, played, finding))
         found.append(Found(case, path_for(corpus, case)))
         emit(found[-1])
     return Finished(

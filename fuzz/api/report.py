@@ -25,12 +25,15 @@ class Report:
     distinct_schedules: int
     findings: tuple[Finding, ...]
     notes: tuple[str, ...] = ()
+    untested: tuple[str, ...] = ()
+    """What the search did not get to, each with why."""
 
     def __str__(self) -> str:
         seed = "" if self.seed is None else f", seed {self.seed}"
         summary = f"{self.verdict.upper()} after {self.runs} run(s){seed}"
         parts = [finding.story for finding in self.findings]
         parts += [f"note: {note}" for note in self.notes]
+        parts += [f"untested: {one}" for one in self.untested]
         return "\n\n".join([*parts, f"{summary}: {self.reason}" if self.reason else summary])
 
     def assert_passed(self) -> None:

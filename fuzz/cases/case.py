@@ -9,7 +9,8 @@ from thawline.models.anomalies import Contract, Finding
 from thawline.models.moves import Durability, Fault, Move, Schedule, Setup
 from thawline.models.values import Json
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 lacks `conversation`, `pause_before` and two settings, and means their defaults."""
 
 CallState: TypeAlias = Literal["", "started", "frozen", "blocked", "killed", "ended"]
 
@@ -62,6 +63,8 @@ class Case:
     durability: Durability = "async"
     use_async: bool = False
     program: Json = None
+    conversation: Json = None
+    pause_before: int = 0
     needs: Needs = field(default_factory=Needs)
     moves: tuple[Move, ...]
     verdict: Literal["pass", "fail"]
@@ -82,4 +85,5 @@ class Case:
 
     @property
     def schedule(self) -> Schedule:
-        return Schedule(Setup(self.durability, self.use_async, self.program), self.moves)
+        drawn = self.durability, self.use_async, self.program, self.conversation, self.pause_before
+        return Schedule(Setup(*drawn), self.moves)

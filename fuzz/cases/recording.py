@@ -1,7 +1,6 @@
 """Makes a case of a run, with its story, so that it can be read without being replayed."""
 
 import platform
-from dataclasses import replace
 from functools import cache
 from importlib.metadata import version
 
@@ -12,7 +11,6 @@ from thawline.fuzz.driver.engine import Played
 from thawline.fuzz.driver.environment import HASH_SEED
 from thawline.fuzz.search.plan import Plan
 from thawline.fuzz.targets.paths import relative
-from thawline.fuzz.targets.secrets import withhold
 from thawline.models.anomalies import Finding
 from thawline.models.moves import FAULTS, Setup
 
@@ -33,13 +31,15 @@ def versions() -> dict[str, str]:
 
 
 def record_case(plan: Plan, setup: Setup, played: Played, finding: Finding | None) -> Case:
-    case = Case(
+    return Case(
         target=relative(plan.target),
         contract=plan.contract,
         faults=tuple(fault for fault in FAULTS if fault in played.needed),
         durability=setup.durability,
         use_async=setup.use_async,
         program=setup.program,
+        conversation=setup.conversation,
+        pause_before=setup.pause_before,
         needs=Needs(pgbouncer=plan.pgbouncer),
         moves=played.moves,
         verdict="fail" if finding else "pass",
@@ -50,14 +50,3 @@ def record_case(plan: Plan, setup: Setup, played: Played, finding: Finding | Non
         ledger=ledger_lines(played.history),
         checkpoints=checkpoints(played.history, len(played.moves)),
     )
-    return _without_secrets(case, played) if played.secrets else case
-
-
-def _without_secrets(case: Case, played: Played) -> Case:
-    """Only where the app's own text stands: a secret may happen to equal one of our words."""
-    secrets, target = played.secrets, case.target
-    settings = {name: getattr(target, name) for name in ("context", "config", "env", "inputs")}
-    ours = ("contract", "faults", "durability", "needs", "verdict", "versions", "target")
-    kept = {name: getattr(case, name) for name in ours}
-    kept["target"] = replace(target, **withhold(settings, secrets))
-    return replace(withhold(case, secrets), **kept)

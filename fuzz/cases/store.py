@@ -145,6 +145,16 @@ def _first_fault(invalid: ValidationError, document: Json) -> str:
     return invalid.errors()[0]["msg"]
 
 
+def check_conversation(conversation: Json) -> None:
+    def is_call(call: Json) -> bool:
+        has_keys = isinstance(call, dict) and call.keys() == {"name", "args"}
+        return has_keys and isinstance(call["name"], str) and isinstance(call["args"], dict)
+
+    is_sound = isinstance(conversation, list) and all(map(is_call, conversation))
+    if not (conversation is None or is_sound):
+        raise UsageError('"conversation" is a list of tool calls, each a "name" and its "args"')
+
+
 def _check_sense(case: Case) -> None:
     check_names(case.target)
     if (case.verdict == "fail") != (case.finding is not None):
@@ -153,6 +163,7 @@ def _check_sense(case: Case) -> None:
         from_json(case.program)
     elif case.program is not None:
         raise ValueError(f'only the app `{GENERATED}` has a "program"')
+    check_conversation(case.conversation)
     for specifier in case.needs.versions.values():
         SpecifierSet(specifier)
     for number, move in enumerate(case.moves, start=1):

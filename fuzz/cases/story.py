@@ -9,6 +9,7 @@ from thawline.models.checks.effects import describe_effect, ledger
 from thawline.models.checks.facts import Facts, key_of, shown
 from thawline.models.checks.lineage import in_subgraph, lineage
 from thawline.models.history import (
+    ActedBeforeAsking,
     Answered,
     CallEnded,
     Checkpoint,
@@ -17,6 +18,7 @@ from thawline.models.history import (
     Event,
     History,
     Moved,
+    Paused,
     Stuck,
     Waiting,
 )
@@ -92,14 +94,18 @@ def _state(event: Event) -> CallState:
 def _line(facts: Facts, event: Event) -> Line | None:
     if isinstance(event, Moved):
         return _move_line(facts, event.move)
+    if isinstance(event, Paused):
+        return Line("", "a second passes, and with it midnight", "fault")
     if isinstance(event, Stuck):
         return Line("", f"STUCK: {event.cause}", "fault")
-    if not isinstance(event, Disturbed | Waiting | Answered | CallEnded):
+    if not isinstance(event, Disturbed | Waiting | Answered | CallEnded | ActedBeforeAsking):
         return None
     worker, call = facts.calls[event.call].started.worker, f"call {event.call}"
     match event:
         case Disturbed():
             return Line(worker, f"{call} {_DISTURBANCES[event.how].format(event.gate)}", "fault")
+        case ActedBeforeAsking():
+            return Line(worker, f"in {call}, {event.tool} {event.how}, then asks", "effect")
         case Waiting():
             return Line(worker, f"{call} waits")
         case Answered():

@@ -11,7 +11,8 @@ from thawline.fuzz.driver.lab import Lab
 from thawline.fuzz.files import check_writable
 from thawline.fuzz.reports.failure import report
 from thawline.fuzz.reports.terminal import Terminal
-from thawline.fuzz.search.campaign import Budget, fuzz
+from thawline.fuzz.search.budget import Budget
+from thawline.fuzz.search.campaign import fuzz
 from thawline.fuzz.search.events import Emit, Finished
 from thawline.fuzz.search.plan import Plan
 from thawline.fuzz.search.replay import replay

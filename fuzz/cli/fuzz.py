@@ -21,6 +21,7 @@ from thawline.fuzz.nightly.night import Night
 from thawline.fuzz.reports.files import file_reports
 from thawline.fuzz.reports.terminal import Terminal
 from thawline.fuzz.search import campaign
+from thawline.fuzz.search.budget import DEFAULT_SECONDS, Budget
 from thawline.fuzz.search.events import Emit, Finished
 from thawline.fuzz.search.exhaustive import Bounds, parse_bounds
 from thawline.fuzz.search.plan import Plan
@@ -42,6 +43,12 @@ from thawline.models.moves import FAULTS, Durability, Fault
 @target_options
 @options.surroundings
 @click.option(
+    "--skip",
+    metavar="NAME",
+    multiple=True,
+    help="Accept that this tool, effect, answer or fault is untested.",
+)
+@click.option(
     "--durability",
     metavar="LIST",
     callback=options.parsed(options.parse_durabilities),
@@ -53,7 +60,7 @@ from thawline.models.moves import FAULTS, Durability, Fault
     type=float,
     metavar="SECONDS",
     callback=options.parsed(options.parse_seconds),
-    help="For searching and shrinking. Default: 30, or no limit with --runs.",
+    help="Default: 30, or as long as the opening takes; no limit with --runs.",
 )
 @click.option("--runs", type=click.IntRange(0), metavar="N", help="Search this many runs.")
 @click.option("--seed", type=int, metavar="N", help="With --runs, repeats a search.")
@@ -90,6 +97,8 @@ def fuzz(
     faults: tuple[Fault, ...],
     contract: Contract | None,
     pgbouncer: bool,
+    hang_time: float | None,
+    skip: tuple[str, ...],
     dsn: str | None,
     durability: tuple[Durability, ...] | None,
     seconds: float | None,
@@ -119,10 +128,11 @@ def fuzz(
     if exhaustive and (jobs > 1 or shard or cluster is not None or app == GENERATED):
         raise UsageError("--exhaustive runs as one job, on one graph, not a drawn program")
     check_writable(corpus / "case.json")
-    plan = Plan(target, contract or "exactly-once", faults, pgbouncer)
-    budget = campaign.Budget(
+    plan = Plan(target, contract or "exactly-once", faults, pgbouncer, skip, hang_time)
+    budget = Budget(
         seed=secrets.randbelow(10**6) if seed is None else seed,
-        seconds=30.0 if seconds is None and runs is None else seconds,
+        seconds=DEFAULT_SECONDS if seconds is None and runs is None else seconds,
+        is_default=seconds is None and runs is None,
         runs=runs,
         findings=max_findings,
         durabilities=durability or default_durabilities(app),

@@ -54,6 +54,12 @@ def parse_seconds(seconds: float) -> float:
     return seconds
 
 
+def parse_hang_time(seconds: float) -> float:
+    if not 0 < seconds < math.inf:
+        raise UsageError(f"--hang-time must be more than 0 seconds, not {seconds:g}")
+    return seconds
+
+
 def parse_shard(text: str) -> Share:
     found = re.fullmatch(r"([0-9]{1,4})/([0-9]{1,4})", text.strip())
     if not found or not 1 <= int(found[1]) <= int(found[2]):
@@ -100,5 +106,12 @@ surroundings = together(
         help=f"What counts as a failure: {', '.join(CONTRACTS)}.",
     ),
     click.option("--pgbouncer", is_flag=True, help="Go through PgBouncer in transaction mode."),
+    click.option(
+        "--hang-time",
+        type=float,
+        metavar="SECONDS",
+        callback=parsed(parse_hang_time),
+        help="The real time that one move may take. Default: it follows the undisturbed runs.",
+    ),
     dsn,
 )

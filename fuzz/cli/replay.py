@@ -20,8 +20,8 @@ from thawline.fuzz.reports.terminal import Terminal
 from thawline.fuzz.search import replay as replaying
 from thawline.fuzz.search.plan import Plan
 from thawline.fuzz.targets.paths import located
-from thawline.fuzz.targets.secrets import WITHHELD
 from thawline.fuzz.targets.target import check_names
+from thawline.fuzz.withholding import WITHHELD
 from thawline.models.anomalies import Contract
 
 
@@ -38,6 +38,7 @@ def replay(
     as_recorded: bool,
     contract: Contract | None,
     pgbouncer: bool,
+    hang_time: float | None,
     dsn: str | None,
     json_path: Path | None,
     junit: Path | None,
@@ -53,12 +54,13 @@ def replay(
     def adjust(plan: Plan, path: Path) -> Plan:
         target = located(plan.target, path)
         if WITHHELD in repr(target):
-            target = with_options(target, secrets_from_settings())
+            target = with_options(target, secrets_from_settings(target))
         return replace(
             plan,
             target=with_options(target, about_target),
             contract=contract or plan.contract,
             pgbouncer=pgbouncer or plan.pgbouncer,
+            hang_seconds=hang_time,
         )
 
     for path, case in cases:

@@ -2,9 +2,7 @@
 
 import os
 import signal
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from hypothesis.configuration import set_hypothesis_home_dir
@@ -17,6 +15,7 @@ from thawline.fuzz.reports.json_report import JsonReport
 from thawline.fuzz.reports.progress import Progress
 from thawline.fuzz.reports.terminal import Terminal
 from thawline.fuzz.search.events import EXIT_CODES, Emit, Finished, SearchEvent
+from thawline.fuzz.signals import handling_stop_signals
 
 
 def run_command(
@@ -79,17 +78,8 @@ def report_on(
         end = Finished("inconclusive", "thawline itself failed, which says nothing of the target")
     finally:
         terminal.close()
-    with _deaf_to_signals():
+    with handling_stop_signals(signal.SIG_IGN):
         emit(end)
     if failures:
         raise failures[0]
     return EXIT_CODES[ends[0].verdict]
-
-
-@contextmanager
-def _deaf_to_signals() -> Iterator[None]:
-    with ExitStack() as restore:
-        if threading.current_thread() is threading.main_thread():
-            for number in (signal.SIGINT, signal.SIGTERM):
-                restore.callback(signal.signal, number, signal.signal(number, signal.SIG_IGN))
-        yield

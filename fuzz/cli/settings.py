@@ -8,7 +8,8 @@ from typing import Any
 import click
 
 from thawline.fuzz.errors import UsageError
-from thawline.fuzz.targets.target import check_name, is_users
+from thawline.fuzz.targets.target import Target, check_name, is_users
+from thawline.fuzz.withholding import WITHHELD
 
 _FILE = Path("pyproject.toml")
 _JSON_FLAGS = ("input", "answer", "config")
@@ -74,10 +75,13 @@ class FuzzCommand(click.Command):
         return super().parse_args(context, arguments)
 
 
-def secrets_from_settings() -> dict[str, Any]:
+def secrets_from_settings(target: Target) -> dict[str, Any]:
     """The options that a case holds only in part, as `with_options` takes them."""
     settings = read_settings()
     given: dict[str, Any] = {
         flag: _as_text(flag, settings[flag]) for flag in ("context", "config") if flag in settings
     }
+    for flag, name in (("input", "inputs"), ("answer", "answers")):
+        if flag in settings and WITHHELD in repr(getattr(target, name)):
+            given[name] = tuple(_as_text(flag, item) for item in _items(flag, settings[flag]))
     return given | {"env": tuple(map(str, _items("env", settings.get("env", []))))}

@@ -11,6 +11,7 @@ import click
 from thawline.fuzz.cli.options import PATH, parsed, together
 from thawline.fuzz.errors import UsageError
 from thawline.fuzz.files import parse_json, read_json
+from thawline.fuzz.targets.secrets import is_secret_name
 from thawline.fuzz.targets.target import Target
 from thawline.models.values import Json
 
@@ -48,6 +49,8 @@ target_options = together(
     click.option("--config", metavar="JSON", help="The config of every call."),
     _many("--env", "env", "KEY=VALUE", "Set before the import; {dsn} is the run's database."),
     _many("--allow", "allow", "HOST:PORT", "Let the app connect to this address."),
+    _many("--writable", "writable", "PATH", "Let writes under this path reach the real disk."),
+    _many("--allow-process", "allow_processes", "NAME", "Let it run where it cannot be contained."),
     click.option("--stream", is_flag=True, help="Call stream(), with a gate at each chunk."),
 )
 
@@ -70,7 +73,9 @@ def with_options(target: Target, options: Mapping[str, Any]) -> Target:
 
 def _json(text: str, flag: str) -> Json:
     try:
-        return parse_json(text, f"{flag} {text[:40]}")
+        # What is not JSON cannot be searched for secrets.
+        is_safe = not (is_secret_name(text[:40]) or "://" in text[:40])
+        return parse_json(text, f"{flag} {text[:40]}" if is_safe else f"one {flag}")
     except UsageError as error:
         hint = f"; a string is written '\"{text}\"'" if re.fullmatch(r"[\w ]+", text) else ""
         raise UsageError(f"{error}{hint}") from None

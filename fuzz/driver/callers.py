@@ -31,7 +31,8 @@ class _Sent(NamedTuple):
 
 
 class Callers:
-    def __init__(self, inputs: tuple[Json, ...], recorder: Recorder) -> None:
+    def __init__(self, inputs: tuple[Json, ...], recorder: Recorder, is_endless: bool) -> None:
+        self._is_endless = is_endless
         self.last_read = Read(None)
         self.open: list[Seen] = []
         """Questions that were shown, and that no finished call has answered."""
@@ -51,7 +52,7 @@ class Callers:
         tip = self.last_read.checkpoint
         if not in_flight and (tip is None or (self._invoke_unheard and tip == self._tip_at_invoke)):
             return self.turn
-        gave_up_waiting = in_flight or not self._last_ok
+        gave_up_waiting = in_flight or not self._last_ok or self._is_endless
         if self.turn + 1 < len(self._inputs) and (self.last_read.finished or gave_up_waiting):
             return self.turn + 1
         return None

@@ -1,31 +1,27 @@
 """Runs schedules for one target. Fuzzing, shrinking and replay all come through here."""
 
 import hashlib
-import itertools
 import time
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 from thawline.fuzz.driver.ending import Answers, Ending
+from thawline.fuzz.driver.hang_time import HangTime
 from thawline.fuzz.driver.pool import Pool
-from thawline.fuzz.driver.run import Run, Unreadable
-from thawline.fuzz.driver.stage import HANG_SECONDS, Stage
+from thawline.fuzz.driver.run import Quirks, Run, Unreadable
+from thawline.fuzz.driver.stage import Stage, StaleWorker
+from thawline.fuzz.driver.thread_ids import ThreadIds
 from thawline.fuzz.driver.workers import WorkerLost
 from thawline.fuzz.postgres.database import Database
-from thawline.fuzz.targets.secrets import Secrets
-from thawline.fuzz.worker.protocol import Order
+from thawline.fuzz.worker.protocol import Order, ToolLeft, ToolsOffered
 from thawline.models.checks.effects import ledger
 from thawline.models.checks.facts import Facts
-from thawline.models.history import Checkpoint, History, Stuck, Violated
+from thawline.models.history import CallEnded, Checkpoint, History, Stuck, Violated
 from thawline.models.moves import Fault, Move, Resume, Schedule, Setup, View, needs
 from thawline.models.values import Json
 from thawline.strategies.moves import WORKERS
-
-_KNOWN_HANG_SECONDS = 1.5
-
-_thread_numbers = itertools.count()
 
 
 @dataclass(frozen=True)
@@ -39,8 +35,10 @@ class Played:
     needed: frozenset[Fault]
     trace: tuple[tuple[int, str], ...]
     """Each gate that was passed, and each fault, with its call."""
-    secrets: Secrets
     program: Json
+    thread_id: str = field(default="", compare=False)
+    tool_reports: tuple[ToolsOffered | ToolLeft, ...] = ()
+    checked_invariants: bool = False
 
     @cached_property
     def fingerprint(self) -> bytes:
@@ -49,41 +47,63 @@ class Played:
         return hashlib.blake2b(spelt.encode(), digest_size=8).digest()
 
 
+class Habits(Protocol):
+    """How callers treat an app."""
+
+    @property
+    def inputs(self) -> tuple[Json, ...]: ...
+    @property
+    def answers(self) -> Answers: ...
+    @property
+    def askings_max(self) -> int | None:
+        """How many questions of one node and turn the ending of a run answers."""
+
+
 @dataclass
 class _Tail:
     given: int | None = None
     views: list[View] = field(default_factory=list)
+    checked_invariants: bool = False
+
+
+@dataclass(frozen=True)
+class _Job:
+    script: Callable[[Run, _Tail], Awaitable[None]]
+    setup: Setup
+    inputs: tuple[Json, ...]
+    faults: Collection[Fault]
+    quirks: Quirks
+    is_undisturbed: bool = False
+    randomness: int = 0
+    thread_id: str | None = None
 
 
 class Engine:
-    def __init__(self, pool: Pool, database: Database, name: str) -> None:
+    def __init__(self, pool: Pool, database: Database, thread_ids: ThreadIds) -> None:
         self.ready = pool.ready
-        self.acquaintance: Any = None
+        self.first_runs: Any = None
         """What the search has learnt of a user's graph, which holds for as long as the workers."""
         self.lost_workers = 0
         """How often a run had to be repeated because a worker went uninvited."""
         self.pool = pool
         self.database = database
-        self._name = name
+        self.thread_ids = thread_ids
+        self.hang_time = HangTime(may_be_slow=pool.sandbox is not None)
         self._hangs_after: set[str] = set()
-
-    def new_thread_id(self) -> str:
-        return f"{self._name}_t{next(_thread_numbers):08}"
 
     async def play(
         self,
         schedule: Schedule,
-        inputs: tuple[Json, ...],
-        answers: Answers,
+        habits: Habits,
         faults: Collection[Fault],
-        askings_max: int | None,
+        quirks: Quirks,
     ) -> Played:
         """Make the moves that apply, then finish the thread."""
 
         async def script(run: Run, tail: _Tail) -> None:
             for move in schedule.moves:
                 await run.play(move)
-            ending = Ending(run, answers, askings_max)
+            ending = Ending(run, habits.answers, habits.askings_max)
             tail.given = len(run.applied)
             while True:
                 view = await run.settle()
@@ -92,59 +112,75 @@ class Engine:
                 if (last := ending.next_move(view)) is None:
                     break
                 await run.make(last)
-            if self.ready.traits.has_invariants and run.callers.last_read.finished:
+            if self.ready.traits.invariants and run.callers.last_read.finished:
                 await _check_invariants(run)
+                tail.checked_invariants = True
 
-        return await self._perform(script, schedule.setup, inputs, faults)
+        return await self._perform(_Job(script, schedule.setup, habits.inputs, faults, quirks))
 
     async def play_exactly(
-        self, schedule: Schedule, inputs: tuple[Json, ...], randomness: int
+        self,
+        schedule: Schedule,
+        inputs: tuple[Json, ...],
+        randomness: int,
+        thread_id: str | None = None,
     ) -> Played:
-        """Make the calls one after another, and leave the thread as they leave it."""
+        """Make the calls one after another, and leave the thread as they leave it.
+
+        With the `thread_id` of an earlier run it takes new workers, which know nothing of that.
+        """
 
         async def script(run: Run, tail: _Tail) -> None:
             view = await run.settle()
-            for move in schedule.moves:
+            for given in schedule.moves:
+                move = run.as_asked(given, view)
                 # A question that is not there means that the graph went another way this time.
                 if view.busy_workers or (isinstance(move, Resume) and needs(move, view) is None):
                     return
                 await run.make(move)
                 view = await run.settle()
 
-        return await self._perform(script, schedule.setup, inputs, (), randomness)
+        quirks = Quirks(is_reworded=lambda question: True)
+        job = _Job(script, schedule.setup, inputs, (), quirks, True, randomness, thread_id)
+        pool = self.pool
+        if thread_id:
+            await pool.kill_all()
+        played = await self._perform(job)
+        if (errors := _errors(played)) and pool.writes_files and not pool.remembers_files:
+            # The app may set up a file once for each process, which the reset then takes away.
+            await pool.kill_all()
+            played = await self._perform(job)
+            pool.remembers_files = _errors(played) < errors
+        return played
 
-    async def _perform(
-        self,
-        script: Callable[[Run, _Tail], Awaitable[None]],
-        setup: Setup,
-        inputs: tuple[Json, ...],
-        faults: Collection[Fault],
-        randomness: int = 0,
-    ) -> Played:
+    async def _perform(self, job: _Job) -> Played:
+        try:
+            return await self._try_twice(job)
+        except StaleWorker:
+            self.pool.remembers_files = True
+            await self.pool.kill_all()
+            return await self._try_twice(job)
+
+    async def _try_twice(self, job: _Job) -> Played:
         # A worker that goes once is bad luck, and never a finding. Twice is the target's doing.
         was_uninvited, began = False, time.monotonic()
         for is_repeat in (False, True):
-            stage = Stage(self.pool, self.database, setup, self.new_thread_id(), randomness)
-            run, tail = Run(stage, inputs, faults), _Tail()
+            is_patient = is_repeat or job.is_undisturbed
+            stage = await self._start(job, is_patient)
+            run, tail = Run(stage, job.inputs, job.faults, job.quirks), _Tail()
             stored: tuple[Checkpoint, ...] | None = None
-            self.pool.zygote.trim_output()
-            stage.start()
-            # Once a hang is certain, meeting it again must not cost the whole wait.
-            is_hasty = bool(self._hangs_after) and not is_repeat
-            stage.may_batch = self.ready.batches_writes
-            stage.narrates = is_repeat or is_hasty
-            stage.hang_seconds = _KNOWN_HANG_SECONDS if is_hasty else HANG_SECONDS
             try:
                 if self.ready.traits.resets:
                     await stage.begin_on(WORKERS)
-                await script(run, tail)
+                await job.script(run, tail)
                 if not stage.in_flight:
                     stored = await self._stored(run)
             except Unreadable:
                 pass
             except WorkerLost as lost:
-                if not self._blames_target(lost, stage, is_repeat):
-                    was_uninvited = not (is_hasty and lost.hangs)
+                is_certain = is_repeat or (lost.hangs and is_patient)
+                if not self._blames_target(lost, stage, is_certain):
+                    was_uninvited = not (lost.hangs and self._hangs_after)
                     await self.pool.renew()
                     continue
                 was_uninvited = False
@@ -152,6 +188,8 @@ class Engine:
                 if stage.in_flight:
                     await self.pool.kill_all()
             break
+        if is_patient:
+            self.hang_time.slowest = max(self.hang_time.slowest, stage.slowest_seconds)
         self.lost_workers += was_uninvited
         self.pool.core.note_run(len(stage.trace), time.monotonic() - began)
         if stored is None or not self.ready.stock_tables:  # Else it has only just answered.
@@ -163,21 +201,39 @@ class Engine:
             ending=tuple(run.applied[given:]),
             views=tuple(tail.views),
             needed=frozenset(run.needed),
-            secrets=self.ready.traits.secrets,
             trace=tuple(stage.trace),
-            program=setup.program,
+            program=job.setup.program,
+            thread_id=stage.thread_id,
+            tool_reports=tuple(stage.recorder.tool_reports),
+            checked_invariants=tail.checked_invariants,
         )
 
-    def _blames_target(self, lost: WorkerLost, stage: Stage, is_repeat: bool) -> bool:
+    async def _start(self, job: _Job, is_patient: bool) -> Stage:
+        if self.pool.sandbox:
+            await self.pool.reset_files()
+            self.database.note_new_tables()
+        self.pool.zygote.trim_output()
+        thread_id, limit = job.thread_id or self.thread_ids.new(), self.hang_time
+        stage = Stage(self.pool, self.database, job.setup, thread_id, job.randomness)
+        stage.start()
+        stage.may_batch, stage.lists_tools = self.ready.batches_writes, job.is_undisturbed
+        stage.narrates = is_patient or bool(self._hangs_after)
+        stage.hang_seconds = (
+            limit.patient if is_patient else limit.hasty if self._hangs_after else limit.usual
+        )
+        return stage
+
+    def _blames_target(self, lost: WorkerLost, stage: Stage, is_certain: bool) -> bool:
         """If so, the history says where the worker went."""
         where = self.pool.zygote.last_narrated()
-        if not (is_repeat or (lost.hangs and where in self._hangs_after)):
+        if not (is_certain or (lost.hangs and where in self._hangs_after)):
             return False
         if lost.hangs and where:
             self._hangs_after.add(where)
         details = [f"after `{where}`"] if where else []
         # The whole wait is what showed this hang, even if a later run waits less for it.
-        details += [f"no answer in {HANG_SECONDS:g} s"] if lost.hangs else []
+        waited = f"no answer in {self.hang_time.patient:.3g} s, which --hang-time sets"
+        details += [waited] if lost.hangs else []
         stage.recorder.record(Stuck(f"a worker {lost}", "; ".join(details)))
         return True
 
@@ -187,8 +243,18 @@ class Engine:
         return (await run.read(Order("read", with_stored=True))).stored
 
 
+def _errors(played: Played) -> int:
+    """Those that tools raised count too, since an agent may swallow them."""
+    raised = sum(isinstance(one, ToolLeft) and one.how == "raised" for one in played.tool_reports)
+    ended = (event for event in played.history.events if isinstance(event, CallEnded))
+    return raised + sum(event.status == "error" for event in ended)
+
+
 async def _check_invariants(run: Run) -> None:
     recorder = run.stage.recorder
-    effects = tuple(entry.effect for entry in ledger(Facts(History(tuple(recorder.events), None))))
+    effects = tuple(
+        (entry.effect.name, recorder.arguments_as_given[entry.index])
+        for entry in ledger(Facts(History(tuple(recorder.events), None)))
+    )
     for invariant, how in (await run.read(Order("read", ledger=effects))).violations:
         recorder.record(Violated(invariant, how))

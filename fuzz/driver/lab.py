@@ -1,7 +1,8 @@
 """Owns Postgres and the workers in trio, for code in a plain thread, such as Hypothesis."""
 
+import copy
 import math
-import signal
+import os
 import threading
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
@@ -19,11 +20,23 @@ import trio
 
 from thawline.fuzz.driver.engine import Engine
 from thawline.fuzz.driver.pool import Pool
+from thawline.fuzz.driver.thread_ids import ThreadIds
 from thawline.fuzz.driver.workers import Zygote, open_zygote
 from thawline.fuzz.errors import EngineError, UsageError, ZygoteLost
 from thawline.fuzz.postgres.database import Database
-from thawline.fuzz.postgres.server import Scratch, pgbouncer, scratch_database
-from thawline.fuzz.targets.target import Target
+from thawline.fuzz.postgres.server import (
+    NO_OWN_DATABASE,
+    Scratch,
+    can_change_other_tables,
+    pgbouncer,
+    scratch_database,
+)
+from thawline.fuzz.sandbox.sandbox import open_sandbox
+from thawline.fuzz.signals import stop_signals
+from thawline.fuzz.targets.secrets import in_environment
+from thawline.fuzz.targets.target import Target, is_users
+from thawline.fuzz.temporary import blaming_a_full_folder, check_room
+from thawline.fuzz.withholding import Secrets
 from thawline.fuzz.worker.protocol import EPOCH, GRAPH_HOST, Access, Load
 
 Result = TypeVar("Result")
@@ -47,6 +60,7 @@ class Lab:
         self.deadline = math.inf
         """On the clock of `time.monotonic`."""
         self.interrupted = False
+        self.secrets = Secrets(in_environment({**os.environ, "dsn": dsn or ""}))
         self._scratch = scratch
         self._zygote = zygote
         self._nursery = nursery
@@ -58,8 +72,20 @@ class Lab:
         self._recoveries: list[str] = []
 
     def serve(self, work: Callable[["Lab"], Result]) -> Result:
-        with self._replacements:
+        with self._replacements, self.secrets.out_of_errors():
             return work(self)
+
+    def telling(
+        self, work: Callable[[Callable[[Any], None]], Result], emit: Callable[[Any], None]
+    ) -> Result:
+        """Do `work`. Its events, its result and its errors all leave here, without secrets."""
+        before = self.secrets
+        self.secrets = secrets = copy.deepcopy(before)
+        try:
+            with secrets.out_of_errors():
+                return secrets.withhold(work(lambda event: emit(secrets.withhold(event))))
+        finally:
+            self.secrets = before
 
     def call(self, work: Callable[[], Awaitable[Result]]) -> Result:
         """Do `work` in trio. Raises `Stopped` at the deadline or on a signal.
@@ -70,6 +96,7 @@ class Lab:
             try:
                 return self._call(work)
             except (EngineError, UsageError) as error:
+                check_room()
                 if self._recoverable is None:
                     raise
                 engine, revive = self._recoverable
@@ -91,7 +118,9 @@ class Lab:
         self.check()
         try:
             with trio.move_on_after(max(0, self.deadline - time.monotonic())) as self._scope:
-                return await work()
+                result = await work()
+                check_room()  # What an app or Postgres does without room is no evidence.
+                return result
         except psycopg.Error as error:
             raise _PostgresLost(f"lost Postgres: {' '.join(str(error).split())}") from None
         raise Stopped
@@ -181,20 +210,43 @@ class Lab:
     @asynccontextmanager
     async def _open_engine(self, target: Target, pooled: bool, host: str) -> AsyncIterator[Engine]:
         scratch = self._scratch
+        if scratch.schema:
+            _check_schema_is_enough(target, scratch)
         async with AsyncExitStack() as stack:
             pooler = await stack.enter_async_context(pgbouncer(scratch)) if pooled else None
             database = Database(scratch, pooler)
             stack.callback(database.close)
             database.clear(EPOCH)
+            is_shared = scratch.schema is not None
+            access = Access(pooler or scratch.dsn, scratch.dsn, self._zygote.folder, is_shared)
+            sandbox = confinement = None
+            if host == GRAPH_HOST and is_users(target.app):
+                sandbox = stack.enter_context(open_sandbox(target, access, scratch))
+                access, confinement = sandbox.access, sandbox.confinement
             nursery = await stack.enter_async_context(trio.open_nursery())
-            access = Access(pooler or scratch.dsn, scratch.dsn)
-            load = Load(target, access, scratch.name, True, host)
-            pool = Pool(load, self._zygote, database, nursery)
+            load = Load(target, access, scratch.name, True, host, confinement)
+            pool = Pool(
+                load,
+                self._zygote,
+                database,
+                nursery,
+                sandbox,
+                self.secrets.add,
+            )
             stack.push_async_callback(pool.close)
             stack.callback(nursery.cancel_scope.cancel)
             await pool.start()
             database.remember()
-            yield Engine(pool, database, scratch.name)
+            yield Engine(pool, database, ThreadIds(scratch.name, target))
+
+
+def _check_schema_is_enough(target: Target, scratch: Scratch) -> None:
+    if any("{dsn}" in value for value in target.env.values()):
+        raise UsageError(f"--env hands the app {{dsn}}, so {NO_OWN_DATABASE}")
+    if any(":" in name for name in (target.saver, target.guard)) and can_change_other_tables(
+        scratch
+    ):
+        raise UsageError(f"a saver or guard of your own sends its own SQL, so {NO_OWN_DATABASE}")
 
 
 def _what_died(engine: Engine, error: Exception) -> str | None:
@@ -224,7 +276,7 @@ def in_lab(dsn: str | None, work: Callable[[Lab], Result]) -> Result:
     labs: list[Lab] = []
 
     async def watch_signals(starting: trio.CancelScope, task_status: trio.TaskStatus[None]) -> None:
-        with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+        with trio.open_signal_receiver(*stop_signals()) as signals:
             task_status.started()
             async for _ in signals:
                 labs[0].interrupt() if labs else starting.cancel()
@@ -248,5 +300,5 @@ def in_lab(dsn: str | None, work: Callable[[Lab], Result]) -> Result:
                 watcher.cancel_scope.cancel()
         raise Stopped
 
-    with _ungrouped():
+    with blaming_a_full_folder(), _ungrouped():
         return trio.run(main)

@@ -1,6 +1,7 @@
 """The workers of one target. They serve run after run, since a new process is slow."""
 
 import itertools
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -11,7 +12,9 @@ from thawline.fuzz.driver.core import SharedCore
 from thawline.fuzz.driver.workers import Worker, WorkerLost, Zygote
 from thawline.fuzz.errors import UsageError
 from thawline.fuzz.postgres.database import Database
-from thawline.fuzz.worker.protocol import Load, Ready
+from thawline.fuzz.sandbox.sandbox import Sandbox
+from thawline.fuzz.worker.protocol import Digest, Load, Ready
+from thawline.strategies.moves import WORKERS
 
 _LOAD_SECONDS_MAX = 120
 
@@ -25,6 +28,8 @@ class Pool:
         zygote: Zygote,
         database: Database,
         nursery: trio.Nursery,
+        sandbox: Sandbox | None,
+        on_secrets: Callable[[Mapping[str, str]], None],
     ) -> None:
         self.ready: Ready
         self._template = load
@@ -38,23 +43,62 @@ class Pool:
         self.is_loading = False
         self._has_killed = False
         self.core = SharedCore(self._processes)
+        self._on_secrets = on_secrets
+        self.sandbox = sandbox
+        self.writes_files = False
+        """The app has changed a file, while it loaded or in a run."""
+        self.remembers_files = False
+        """A worker relies on files that an earlier run made, so each reset takes new workers."""
+        self._loading_writes = False
+        self._used: set[str] = set()
+        self._loaded_in_run: set[str] = set()
 
     async def start(self) -> None:
         """Only the first worker creates tables: concurrent calls of `setup()` fail."""
         self._workers["A"], self.ready = await self._load(create_tables=True)
         self.zygote.warm(self.ready.libraries)
+        if self.sandbox:
+            await self._load_missing()
+            self.writes_files = self._loading_writes = self.sandbox.remember()
+
+    async def reset_files(self) -> None:
+        """Put the private files back, but for those that a worker made while it loaded."""
+        if self.sandbox is None:
+            return
+        has_changed = self.sandbox.restore()
+        self.writes_files |= has_changed
+        stale = set(self._used) if has_changed and self.remembers_files else set()
+        stale |= self._loaded_in_run if self._loading_writes else set()
+        self._loaded_in_run.clear()
+        for name in sorted(stale & self._workers.keys()):
+            await self.kill(name)
+        if self._loading_writes and await self._load_missing():
+            self.sandbox.remember(only_new=True)
+
+    async def _load_missing(self) -> bool:
+        missing = [name for name in WORKERS if name not in self._workers]
+        for name in missing:
+            self._workers[name], _ = await self._load(create_tables=False)
+        return bool(missing)
 
     async def get(self, name: str) -> Worker:
+        self._used.add(name)
         if name not in self._workers:
+            self._loaded_in_run.add(name)
             self._prepare_spare()
             spare = await self._spares.receive()
             self._spares_coming -= 1
             if isinstance(spare, Exception):
                 raise spare
             self._workers[name] = spare
-            if self._has_killed:  # Where one worker was killed, more will be.
+            # Where one worker was killed, more will be. But loading must not race a run for files.
+            if self._has_killed and not self.writes_files:
                 self._prepare_spare()
         return self._workers[name]
+
+    def _digest(self) -> Digest:
+        assert self.sandbox is not None
+        return Digest(self.sandbox.digest(), self._database.digest())
 
     def _processes(self) -> list[int]:
         """Not the spare, which loads beside the others."""
@@ -69,6 +113,7 @@ class Pool:
 
     async def kill(self, name: str) -> None:
         self._has_killed = True
+        self._used.discard(name)
         await self._end(self._workers.pop(name))
 
     async def kill_all(self) -> None:
@@ -106,7 +151,11 @@ class Pool:
             self.is_loading = False
 
     async def _load(self, create_tables: bool) -> tuple[Worker, Ready]:
-        worker = await self.zygote.fork(f"{self._template.tag}_w{next(_worker_numbers)}_")
+        tag = f"{self._template.tag}_w{next(_worker_numbers)}_"
+        worker = await self.zygote.fork(
+            tag, self.sandbox.confinement.view if self.sandbox else None
+        )
+        worker.on_secrets, worker.digest = self._on_secrets, self._digest
         self._all.add(worker)
         load = replace(self._template, tag=worker.tag, create_tables=create_tables)
         try:

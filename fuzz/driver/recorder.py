@@ -2,6 +2,7 @@
 
 from thawline.fuzz.driver.naming import TaskNames
 from thawline.fuzz.worker.protocol import (
+    Acted,
     Heard,
     Performed,
     Put,
@@ -13,8 +14,11 @@ from thawline.fuzz.worker.protocol import (
     Shown,
     Streamed,
     TaskEntered,
+    ToolLeft,
+    ToolsOffered,
 )
 from thawline.models.history import (
+    ActedBeforeAsking,
     Answered,
     Asked,
     CallEnded,
@@ -41,6 +45,9 @@ class Recorder:
         self.events: list[Event] = []
         self.names = TaskNames()
         self.effects_run: set[str] = set()
+        self.tool_reports: list[ToolsOffered | ToolLeft] = []
+        self.arguments_as_given: dict[int, object] = {}
+        """Of each effect, by the index of its event."""
         self._raised: list[tuple[int, Question, Shown]] = []
         self._loading: set[int] = set()
 
@@ -78,7 +85,14 @@ class Recorder:
                 task = names.name(report.call, report.namespace)
                 effect = Effect(task, report.name, report.arguments)
                 self.effects_run.add(effect.name)
+                self.arguments_as_given[len(self.events)] = report.as_given
                 self.events.append(EffectRan(report.call, effect, report.key))
+            case Acted():
+                call, namespace, position, tool, how = report
+                task = names.name(call, namespace)
+                self.events.append(ActedBeforeAsking(call, task, position, tool, how))
+            case ToolsOffered() | ToolLeft():
+                self.tool_reports.append(report)
             case Put():
                 checkpoint = Checkpoint(*report.checkpoint)
                 if not (report.is_done or checkpoint.namespace):

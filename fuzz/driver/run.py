@@ -1,12 +1,12 @@
 """Plays moves on the stage, one at a time."""
 
-from collections.abc import Collection
-from dataclasses import replace
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
 
 from thawline.fuzz.driver.callers import Callers
-from thawline.fuzz.driver.stage import InFlight, Stage
+from thawline.fuzz.driver.stage import PAUSE_SECONDS, InFlight, Stage
 from thawline.fuzz.worker.protocol import Order, Progress, Returned, Snapshot, Standing, Streamed
-from thawline.models.history import CallEnded, Disturbed, Moved, Stuck, Waiting
+from thawline.models.history import CallEnded, Disturbed, Moved, Paused, Stuck, Waiting
 from thawline.models.moves import (
     DISTURBANCE_NEEDS,
     Disturb,
@@ -15,12 +15,16 @@ from thawline.models.moves import (
     Gate,
     Heal,
     Move,
+    Reply,
     Resend,
+    Resume,
     Skew,
+    Start,
     Thaw,
     View,
     needs,
 )
+from thawline.models.reference import Question
 from thawline.models.values import Json
 
 EXPIRY_SECONDS = 3600
@@ -33,10 +37,27 @@ class Unreadable(Exception):
     """The thread cannot be read, so the run cannot go on."""
 
 
+@dataclass(frozen=True)
+class Quirks:
+    """What undisturbed runs have shown of a user's app, and its callers allow for."""
+
+    is_reworded: Callable[[Question], bool] = lambda question: False
+    """It does not put this question the same way each time."""
+    is_endless: bool = False
+    """It asks for ever, so the next input cannot wait for the end of a turn."""
+
+
 class Run:
-    def __init__(self, stage: Stage, inputs: tuple[Json, ...], faults: Collection[Fault]) -> None:
+    def __init__(
+        self,
+        stage: Stage,
+        inputs: tuple[Json, ...],
+        faults: Collection[Fault],
+        quirks: Quirks,
+    ) -> None:
+        self._is_reworded = quirks.is_reworded
         self.stage = stage
-        self.callers = Callers(inputs, stage.recorder)
+        self.callers = Callers(inputs, stage.recorder, quirks.is_endless)
         self.applied: list[Move] = []
         self.needed: set[Fault] = set()
         self._faults = frozenset(faults)
@@ -50,7 +71,7 @@ class Run:
             await self._disturb(move)
             return
         view = await self.settle(foresees=False)
-        numbered = self._renumbered(move, view)
+        numbered = self.as_asked(self._renumbered(move, view), view)
         needed = needs(numbered, view)
         if needed is not None and needed <= self._faults:
             self.needed |= needed
@@ -62,6 +83,10 @@ class Run:
         """Make a move that is known to apply, after `settle`."""
         stage = self.stage
         assert not isinstance(move, Disturb)
+        if isinstance(move, Start) and move.call == stage.setup.pause_before:
+            stage.trace.append((0, "pause"))
+            stage.recorder.record(Paused())
+            stage.advance_clock(PAUSE_SECONDS)
         self._note(move)
         match move:
             case Thaw():
@@ -191,6 +216,20 @@ class Run:
     def _note(self, move: Move) -> None:
         self.applied.append(move)
         self.stage.recorder.record(Moved(move))
+
+    def as_asked(self, move: Move, view: View) -> Move:
+        """A caller answers the wording that this run has shown."""
+
+        def reworded(reply: Reply) -> Reply:
+            meant = [one for one in view.open_questions if one.task.path == reply.task]
+            if len(meant) == 1 and not reply.is_for(meant[0]) and self._is_reworded(meant[0]):
+                return replace(reply, question=meant[0].payload)
+            return reply
+
+        if not isinstance(move, Resume):
+            return move
+        replies = tuple(map(reworded, move.replies))
+        return move if replies == move.replies else replace(move, replies=replies)
 
     def _renumbered(self, move: Move, view: View) -> Move:
         """Calls count from 1 without gaps, whichever earlier moves were dropped."""

@@ -1,9 +1,11 @@
 """The workers, the clock and the calls in flight during one run."""
 
+import time
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from thawline.fuzz.driver.hang_time import USUAL_SECONDS
 from thawline.fuzz.driver.pool import Pool
 from thawline.fuzz.driver.recorder import Recorder
 from thawline.fuzz.postgres.database import Database
@@ -20,14 +22,17 @@ from thawline.fuzz.worker.protocol import (
 from thawline.models.history import CallEnded
 from thawline.models.moves import Disturb, Setup
 
-HANG_SECONDS = 10.0
-"""The real time that one move may take. It reports a hang, and never picks a schedule."""
-
+PAUSE_SECONDS = 1
+"""Too short for any lease. A run with a pause begins this long before midnight."""
 
 _TICK_SECONDS = 0.001
 # A run with other randomness also gets another date, time of day and pace.
 _OTHER_DAY_SECONDS = 3_555_557.3
 _OTHER_TICK_SECONDS = 0.37
+
+
+class StaleWorker(Exception):
+    """A worker still uses a file that an earlier run made."""
 
 
 @dataclass
@@ -45,7 +50,9 @@ class Stage:
         self.in_flight: dict[int, InFlight] = {}
         self.narrates = False
         self.may_batch = False
-        self.hang_seconds = HANG_SECONDS
+        self.hang_seconds = USUAL_SECONDS
+        self.slowest_seconds = 0.0
+        self.lists_tools = False
         self.traits = pool.ready.traits
         self.cut: set[str] = set()
         self.skews: Counter[str] = Counter()
@@ -56,7 +63,9 @@ class Stage:
         self.setup = setup
         self.thread_id = thread_id
         self._randomness = randomness
-        self._now = EPOCH + randomness * _OTHER_DAY_SECONDS
+        self._now = (
+            EPOCH + randomness * _OTHER_DAY_SECONDS - PAUSE_SECONDS * bool(setup.pause_before)
+        )
         self._begun: set[str] = set()
         self._lives: Counter[str] = Counter()
         self._blocked: dict[str, frozenset[str]] = {}
@@ -106,6 +115,7 @@ class Stage:
             tick_seconds=_TICK_SECONDS + self._randomness * _OTHER_TICK_SECONDS,
             replaces_crashed=self._lives[name] > 0,
             narrates=self.narrates,
+            lists_tools=self.lists_tools,
         )
 
     async def poll(self, passed_seconds: float = 0) -> None:
@@ -118,9 +128,13 @@ class Stage:
         for name in sorted(names):
             await self._ask(name, Poll(self._world(name), passed_seconds))
 
-    async def pass_time(self, seconds: float) -> None:
+    def advance_clock(self, seconds: float) -> None:
         self._now += seconds
         self._database.backends.set_clock(self._now)
+
+    async def pass_time(self, seconds: float) -> None:
+        """Timers and timeouts follow, too."""
+        self.advance_clock(seconds)
         await self.poll(seconds)
 
     async def crash(self, name: str) -> None:
@@ -149,8 +163,12 @@ class Stage:
 
     async def _ask(self, name: str, command: Drive | Poll) -> Progress:
         worker = await self._pool.get(name)
+        began = time.monotonic()
         progress = await worker.ask(command, self.hang_seconds, not self._pool.is_loading)
+        self.slowest_seconds = max(self.slowest_seconds, time.monotonic() - began)
         assert isinstance(progress, Progress)
+        if progress.holds_removed_file and not self._pool.remembers_files:
+            raise StaleWorker
         self._now, self._blocked[name] = progress.now, progress.blocked
         for report in progress.reports:
             self.recorder.hear(report)

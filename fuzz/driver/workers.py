@@ -1,14 +1,16 @@
 """Worker processes as the driver sees them."""
 
 import fcntl
+import json
 import os
+import re
 import select
 import signal
 import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from typing import IO
 
@@ -22,8 +24,11 @@ from thawline.fuzz.worker.protocol import (
     NARRATION,
     Broken,
     Command,
+    Digest,
+    DigestWanted,
     Progress,
     Ready,
+    SecretsFound,
     Unusable,
 )
 
@@ -40,17 +45,11 @@ class WorkerLost(Exception):
         return str(self) == "hangs"
 
 
-async def _receive_exactly(stream: trio.SocketStream, size: int) -> bytes:
-    received = b""
-    while len(received) < size:
-        if not (part := await stream.receive_some(size - len(received))):
-            raise trio.BrokenResourceError
-        received += part
-    return received
-
-
 class Worker:
     def __init__(self, pid: int, channel: socket.socket, tag: str) -> None:
+        self.on_secrets: Callable[[Mapping[str, str]], None]
+        self.digest: Callable[[], Digest]
+        self._received = bytearray()
         self.tag = tag
         self.pid = pid
         self._channel = channel
@@ -65,12 +64,18 @@ class Worker:
         try:
             deadline = trio.current_time() + seconds_max
             await self._send(pack_command(command), deadline)
-            message = await self._receive(deadline, may_block)
+            while True:
+                answer = unpack_answer(await self._receive(deadline, may_block))
+                if isinstance(answer, SecretsFound):
+                    self.on_secrets(answer.places)
+                elif isinstance(answer, DigestWanted):
+                    await self._send(pack_command(self.digest()), deadline)
+                else:
+                    break
         except trio.TooSlowError:
             raise WorkerLost("hangs") from None
         except ConnectionError:
             raise WorkerLost("exits") from None
-        answer = unpack_answer(message)
         if isinstance(answer, Unusable):
             raise UsageError(answer.message)
         if isinstance(answer, Broken):
@@ -88,15 +93,16 @@ class Worker:
                     await trio.lowlevel.wait_writable(self._channel)
 
     async def _receive(self, deadline: float, may_block: bool) -> bytes:
-        received = bytearray()
-        while len(received) < HEADER_BYTES + int.from_bytes(received[:HEADER_BYTES]):
+        received = self._received
+        while len(received) < (end := HEADER_BYTES + int.from_bytes(received[:HEADER_BYTES])):
             if not (may_block and self._incoming.poll(_BLOCKING_MILLISECONDS_MAX)):
                 with trio.fail_at(deadline):
                     await trio.lowlevel.wait_readable(self._channel)
             if not (part := self._channel.recv(_READ_BYTES)):
                 raise ConnectionResetError
             received += part
-        return bytes(received[HEADER_BYTES:])
+        message, self._received = bytes(received[HEADER_BYTES:end]), received[end:]
+        return message
 
     async def kill(self) -> None:
         with suppress(ProcessLookupError):
@@ -111,7 +117,8 @@ class Worker:
 
 
 class Zygote:
-    def __init__(self, control: socket.socket, output: IO[bytes]) -> None:
+    def __init__(self, control: socket.socket, output: IO[bytes], folder: str) -> None:
+        self.folder = folder
         self._control = trio.SocketStream(trio.socket.from_stdlib_socket(control))
         self._output = output
         self._lock = trio.Lock()
@@ -121,21 +128,25 @@ class Zygote:
         """Have these imported before the next fork, so that a crash is cheap to recover from."""
         self._to_warm = libraries
 
-    async def fork(self, tag: str) -> Worker:
+    async def fork(self, tag: str, view: tuple[int, str] | None) -> Worker:
         ours, theirs = socket.socketpair()
-        names, self._to_warm = " ".join(self._to_warm).encode(), ()
+        request, self._to_warm = json.dumps({"warm": self._to_warm, "view": view}).encode(), ()
         rights = (socket.SOL_SOCKET, socket.SCM_RIGHTS, theirs.fileno().to_bytes(4, sys.byteorder))
-        try:
+        pid = b""
+        with suppress(trio.BrokenResourceError, OSError):
             async with self._lock:
                 # Half an exchange would leave the two ends out of step.
-                with theirs, trio.CancelScope(shield=True):
-                    header = len(names).to_bytes(HEADER_BYTES)
-                    await self._control.socket.sendmsg([header], [rights])
-                    await self._control.send_all(names)
-                    pid = int.from_bytes(await _receive_exactly(self._control, HEADER_BYTES))
-        except (trio.BrokenResourceError, OSError):
-            raise ZygoteLost(f"cannot start a worker: {self.take_output()}") from None
-        return Worker(pid, ours, tag)
+                with trio.CancelScope(shield=True):
+                    with theirs:
+                        header = len(request).to_bytes(HEADER_BYTES)
+                        await self._control.socket.sendmsg([header], [rights])
+                        await self._control.send_all(request)
+                    await trio.lowlevel.wait_readable(ours)
+                    pid = ours.recv(HEADER_BYTES, socket.MSG_WAITALL)
+        if not pid:
+            ours.close()
+            raise ZygoteLost(f"cannot start a worker: {self.take_output()}")
+        return Worker(int.from_bytes(pid), ours, tag)
 
     def last_narrated(self) -> str | None:
         size = os.fstat(self._output.fileno()).st_size
@@ -149,11 +160,11 @@ class Zygote:
 
     def take_output(self) -> str:
         """The start of what the workers have printed since the last time."""
-        printed = os.pread(self._output.fileno(), 2000, 0)
+        printed = os.pread(self._output.fileno(), _READ_BYTES, 0)
         if printed:
             self._output.truncate(0)
-        lines = printed.decode(errors="replace").splitlines(keepends=True)
-        return "".join(line for line in lines if not line.startswith(NARRATION))
+        text = printed.decode(errors="replace") + "…" * (len(printed) == _READ_BYTES)
+        return re.sub(f"\n{NARRATION}.*\n", "", text)
 
     def close(self) -> None:
         self._control.socket.close()
@@ -175,10 +186,10 @@ async def open_zygote() -> AsyncIterator[Zygote]:
                 stdout=output,
                 stderr=output,
                 pass_fds=[theirs.fileno()],
-                env=os.environ | WORKER_ENVIRONMENT | {"THAWLINE_SCRATCH": scratch},
+                env=os.environ | WORKER_ENVIRONMENT,
                 start_new_session=True,
             )
-        zygote = Zygote(ours, output)
+        zygote = Zygote(ours, output, scratch)
         try:
             yield zygote
         finally:

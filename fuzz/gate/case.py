@@ -9,13 +9,15 @@ from typing import Literal, TypeAlias, get_args
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from thawline.fuzz.cases.case import FORMAT, Line
+from thawline.fuzz.cases.case import Line
 from thawline.fuzz.errors import UsageError
 from thawline.fuzz.files import read_json
 from thawline.models.anomalies import Finding
 from thawline.models.moves import Fault
 from thawline.models.store import ops
 from thawline.models.store.scenario import Ask, Kill, Scenario, Step
+
+FORMAT = 1
 
 Level: TypeAlias = Literal["store", "concurrency", "crashes", "graphs", "upgrade", "ownership"]
 LEVELS: tuple[Level, ...] = get_args(Level)

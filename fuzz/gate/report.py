@@ -7,12 +7,12 @@ from pathlib import Path
 
 from rich.text import Text
 
-from thawline.fuzz.cases.case import FORMAT
 from thawline.fuzz.gate.case import GateCase
 from thawline.fuzz.gate.events import Decision, Reported
 from thawline.fuzz.gate.recording import saver_versions
 from thawline.fuzz.reports import failure
 from thawline.fuzz.reports.failure import _columns, _label, _labelled, printable
+from thawline.fuzz.reports.json_report import FORMAT
 from thawline.models.values import Json
 
 _COLOURS = {"pass": "green", "fail": "red"}

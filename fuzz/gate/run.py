@@ -87,7 +87,7 @@ async def play(engine: Engine, scenario: Scenario, traits: Traits) -> Run:
 class _Player:
     def __init__(self, engine: Engine, scenario: Scenario, traits: Traits) -> None:
         setup = Setup(use_async=scenario.use_async)
-        self.stage = Stage(engine.pool, engine.database, setup, engine.new_thread_id(), 0)
+        self.stage = Stage(engine.pool, engine.database, setup, engine.thread_ids.new(), 0)
         self.run = Run()
         self.driven = 0
         self._scenario = scenario

@@ -20,6 +20,7 @@ from thawline.fuzz.gate.events import Brief, Decision, LevelResult, Tell
 from thawline.fuzz.gate.graphs import Graphs
 from thawline.fuzz.gate.run import Run
 from thawline.fuzz.search import campaign
+from thawline.fuzz.search.budget import Budget
 from thawline.fuzz.search.events import Conclusion
 from thawline.fuzz.search.plan import Plan
 from thawline.fuzz.targets.target import Target
@@ -198,7 +199,7 @@ class _Session:
         brief, result = self._brief, self._results["ownership"]
         plan = Plan(Target("chat", brief.guard, brief.saver), "linear", ("overlap", "lease-expiry"))
         runs = brief.runs or _FENCE_RUNS
-        budget = campaign.Budget(brief.seed, seconds if seconds < math.inf else None, runs)
+        budget = Budget(brief.seed, seconds if seconds < math.inf else None, runs)
         end = campaign.fuzz(self._lab, plan, budget, lambda event: None)
         self._lab.deadline = self._deadline
         self._graph_runs += end.runs

@@ -2,19 +2,17 @@
 
 import math
 import os
-import signal
-import threading
 import time
 from collections import deque
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing
 from dataclasses import dataclass, replace
 
 from thawline.fuzz.errors import EngineError, UsageError
 from thawline.fuzz.nightly.crew import Crew
 from thawline.fuzz.nightly.job import Batch, Message
 from thawline.fuzz.nightly.tally import Tally
-from thawline.fuzz.search.campaign import Budget
+from thawline.fuzz.search.budget import Budget
 from thawline.fuzz.search.events import (
     Advanced,
     Conclusion,
@@ -27,6 +25,7 @@ from thawline.fuzz.search.events import (
 )
 from thawline.fuzz.search.plan import Plan
 from thawline.fuzz.search.share import SWEPT_MAX
+from thawline.fuzz.signals import handling_stop_signals
 
 _POLL_SECONDS = 0.1
 _WIND_DOWN_SECONDS = 3.5
@@ -75,7 +74,7 @@ class _Coordinator:
         self._doubt = ""
 
     def run(self) -> Finished:
-        with self._catching_signals():
+        with handling_stop_signals(self._interrupt):
             try:
                 while self._go_on():
                     for number, message in self._crew.receive(_POLL_SECONDS):
@@ -87,7 +86,9 @@ class _Coordinator:
 
     def _go_on(self) -> bool:
         now = time.monotonic()
-        must_stop = self._interrupted or self._has_enough() or self._seconds_left() <= 0
+        # Without a limit from the user, each job ends by itself once it has reached the floor.
+        is_late = self._seconds_left() <= 0 and not self._budget.is_default
+        must_stop = self._interrupted or self._has_enough() or is_late
         if self._stopped_at is None and must_stop:
             self._stopped_at = now
             self._crew.stop()
@@ -105,7 +106,7 @@ class _Coordinator:
         return bool(self._running or self._waiting)
 
     def _start(self, hand: str, part: _Part) -> None:
-        left, findings = self._seconds_left(), self._tally.findings.values()
+        left, findings = max(self._seconds_left(), 0), self._tally.findings.values()
         # A count of runs is handed out whole, so that it gives the same search every time.
         seconds = left if part.budget.runs is not None else min(left, self._crew.batch_seconds_max)
         rough = [(found.path, found.case) for found in findings if not found.case.shrunk]
@@ -135,7 +136,9 @@ class _Coordinator:
                 if message.shrinking:
                     self._note_failure()
                 counts = self._runs, len(self._fingerprints), self._seconds()
-                self._emit(Advanced(*counts, len(self._tally.findings), message.shrinking))
+                first_runs = 0 if self._runs else message.first_runs
+                findings = len(self._tally.findings)
+                self._emit(Advanced(*counts, findings, message.shrinking, first_runs=first_runs))
             case Found():
                 self._found(message)
             case Replayed() if self._tally.add_replay(message):
@@ -172,7 +175,8 @@ class _Coordinator:
             return
         share = replace(part.budget.share, round=part.budget.share.round + 1)
         if part.end and not part.end.interrupted:
-            if not (part.is_last_batch or part.end.reason or part.end.doubt):
+            ran_dry = part.end.reason and part.end.verdict != "inconclusive"
+            if not (part.is_last_batch or ran_dry or part.end.doubt):
                 self._waiting.append(_Part(replace(part.budget, share=share, cases=())))
         elif part.losses + 1 == _LOSSES_IN_A_ROW_MAX:
             self._doubt = f"one part of the search was lost {_LOSSES_IN_A_ROW_MAX} times in a row"
@@ -198,24 +202,17 @@ class _Coordinator:
     def _seconds_left(self) -> float:
         return math.inf if self._budget.seconds is None else self._budget.seconds - self._seconds()
 
-    @contextmanager
-    def _catching_signals(self) -> Iterator[None]:
-        def interrupt(*_: object) -> None:
-            self._interrupted = True
-
-        with ExitStack() as restore:
-            if threading.current_thread() is threading.main_thread():
-                for number in (signal.SIGINT, signal.SIGTERM):
-                    restore.callback(signal.signal, number, signal.signal(number, interrupt))
-            yield
+    def _interrupt(self, *_: object) -> None:
+        self._interrupted = True
 
     def _conclude(self) -> Finished:
         tally = self._tally
-        doubt = self._doubt or tally.coverage.why_nothing_was_tested()
+        own_doubt = self._doubt
         if any(part.runs and part.end is None for part in self._running.values()):
-            doubt = self._doubt or "a job did not report in time"
+            own_doubt = self._doubt or "a job did not report in time"
         if self._interrupted:
-            doubt = "interrupted before the search ended"
+            own_doubt = "interrupted before the search ended"
+        doubt = own_doubt or tally.coverage.why_no_pass()
         verdict: Conclusion = "fail" if tally.new_findings else "inconclusive" if doubt else "pass"
         return Finished(
             verdict,
@@ -232,6 +229,7 @@ class _Coordinator:
             distinct_programs=self._programs,
             swept=self._swept,
             shard=self._budget.share.label,
+            doubt=own_doubt,
         )
 
 

@@ -21,7 +21,8 @@ from hypothesis.configuration import set_hypothesis_home_dir
 
 from thawline.fuzz.driver.lab import Stopped, in_lab
 from thawline.fuzz.errors import EngineError, Inconclusive, UsageError
-from thawline.fuzz.search.campaign import Budget, fuzz
+from thawline.fuzz.search.budget import Budget
+from thawline.fuzz.search.campaign import fuzz
 from thawline.fuzz.search.events import Advanced, Finished, SearchEvent
 from thawline.fuzz.search.plan import Plan
 

@@ -12,7 +12,7 @@ from thawline.fuzz.nightly.memory import merge_memories
 from thawline.fuzz.nightly.saved_report import SavedReport, find_case, read_report
 from thawline.fuzz.nightly.shelf import Shelf
 from thawline.fuzz.nightly.tally import Tally
-from thawline.fuzz.search.coverage import Coverage
+from thawline.fuzz.search.coverage import Coverage, Untested
 from thawline.fuzz.search.events import Conclusion, Finished, Found, Replayed
 
 _POINTS = 100
@@ -40,7 +40,7 @@ def merge(paths: Sequence[Path], corpus: Path) -> Finished:
     for signature, found in sorted(tally.findings.items()):
         path = shelf.add(found.path.name, found.case)
         findings.append(Found(shelf.cases[path], path, known=signature not in new))
-    verdict, reason = _conclude(saved)
+    verdict, reason = _conclude(saved, tally.coverage)
     failures = [r.first_failure_seconds for r in saved if r.first_failure_seconds is not None]
     end = Finished(
         verdict,
@@ -77,10 +77,13 @@ def _add(tally: Tally, path: Path, report: SavedReport, folders: list[Path]) -> 
     if saved := report.coverage:
         questions = {("", number) for number in range(saved.questions)}  # Only their count is kept.
         coverage = Coverage(set(saved.nodes), questions, set(saved.effects), set(saved.faults))
+        coverage.tested = {one.goal for one in saved.tested}
+        coverage.wanted = {one.goal: Untested(one.goal, one.why, one.gap) for one in saved.untested}
+        coverage.gates = coverage.complete_runs = len(saved.nodes)  # Only whether any are.
         tally.add_coverage(Finished(report.verdict, coverage=coverage))
 
 
-def _conclude(reports: list[SavedReport]) -> tuple[Conclusion, str]:
+def _conclude(reports: list[SavedReport], coverage: Coverage) -> tuple[Conclusion, str]:
     shards = {report.shard for report in reports if report.shard}
     counts = sorted({int(shard.partition("/")[2]) for shard in shards})
     wanted = [f"{index + 1}/{count}" for count in counts for index in range(count)]
@@ -90,7 +93,10 @@ def _conclude(reports: list[SavedReport]) -> tuple[Conclusion, str]:
         return "fail", reason
     for report in reports:
         if report.verdict == "inconclusive":
-            return "inconclusive", reason or report.reason
+            if not (report.coverage and report.coverage.decides):
+                return "inconclusive", reason or report.reason
+            if doubt := coverage.why_no_pass():  # Another shard may have tested what it did not.
+                return "inconclusive", reason or doubt
     return ("inconclusive" if missing else "pass"), reason
 
 

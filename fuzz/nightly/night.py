@@ -10,11 +10,12 @@ from thawline.fuzz.errors import UsageError
 from thawline.fuzz.nightly.baseline import Baseline
 from thawline.fuzz.nightly.memory import Memory
 from thawline.fuzz.nightly.shelf import Shelf
-from thawline.fuzz.search.campaign import Budget
+from thawline.fuzz.search.budget import Budget
 from thawline.fuzz.search.events import Finished, Notice, SearchEvent
 from thawline.fuzz.search.plan import Plan
 from thawline.fuzz.targets.paths import located, relative
 from thawline.fuzz.targets.target import Target
+from thawline.fuzz.withholding import WITHHELD
 
 _UNREAD_MAX = 3
 
@@ -59,8 +60,7 @@ class Night:
         shelf = Shelf(self._budget.corpus)
         self.notices += [Notice(why) for why in shelf.unread[:_UNREAD_MAX]]
         for path, case in shelf.cases.items():
-            same = _essence(_own(case, path)) == _essence(relative(self._plan.target))
-            if same and self._allows(case):
+            if _is_same(_own(case, path), relative(self._plan.target)) and self._allows(case):
                 yield path, case
 
     def _allows(self, case: Case) -> bool:
@@ -78,6 +78,10 @@ def _own(case: Case, path: Path) -> Target:
     return relative(located(case.target, path))
 
 
-def _essence(target: Target) -> Target:
-    """Without the settings whose secrets a case withholds."""
-    return replace(target, inputs=(), env={}, config=None, context=None)
+def _is_same(recorded: Target, now: Target) -> bool:
+    """But for the settings that hold secrets, or that differ by machine."""
+    free = {"inputs", "env", "config", "context", "writable", "allow_processes"}
+    return all(
+        name in free or WITHHELD in repr(value) or value == getattr(now, name)
+        for name, value in vars(recorded).items()
+    )

@@ -15,6 +15,10 @@ from thawline.fuzz.targets.paths import located
 
 def reshrink(lab: Lab, path: Path, case: Case) -> Case:
     """Raises `Inconclusive` if the case no longer gives its finding."""
+    return lab.telling(lambda emit: _reshrink(lab, path, case), lambda event: None)
+
+
+def _reshrink(lab: Lab, path: Path, case: Case) -> Case:
     assert case.finding is not None
     signature = case.finding.signature
     plan = replace(case.plan, target=located(case.target, path))

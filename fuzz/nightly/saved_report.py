@@ -11,6 +11,7 @@ from thawline.fuzz.errors import UsageError
 from thawline.fuzz.files import read_json
 from thawline.fuzz.reports.json_report import FORMAT
 from thawline.fuzz.search.events import Conclusion
+from thawline.fuzz.search.goals import Goal, Kind
 from thawline.models.anomalies import Anomaly, Signature
 from thawline.models.moves import Fault
 
@@ -38,7 +39,23 @@ class SavedReplay(_Part):
     known: bool = False
 
 
+class SavedGoal(_Part):
+    kind: Kind
+    name: str
+    place: str = ""
+    why: str = ""
+    gap: bool = True
+
+    @property
+    def goal(self) -> Goal:
+        return Goal(self.kind, self.name, self.place)
+
+
 class SavedCoverage(_Part):
+    untested: tuple[SavedGoal, ...] = ()
+    tested: tuple[SavedGoal, ...] = ()
+    decides: bool = False
+    """The report is inconclusive only for what it left untested."""
     nodes: tuple[str, ...] = ()
     questions: int = Field(0, ge=0, le=10**6)
     effects: tuple[str, ...] = ()

@@ -38,6 +38,4 @@ class Tally:
 
     def add_coverage(self, end: Finished) -> None:
         self.unknowns.update(end.unknowns)
-        for name, theirs in vars(end.coverage or Coverage()).items():
-            ours = getattr(self.coverage, name)
-            setattr(self.coverage, name, ours | theirs if isinstance(ours, set) else ours + theirs)
+        self.coverage.merge(end.coverage or Coverage())

@@ -33,6 +33,20 @@ _SEQUENCES = f"""
         last_value IS NOT NULL
     FROM pg_sequences WHERE schemaname IN ({_OWN_SCHEMAS})
 """
+_TABLE_IDS = "SELECT sum(oid::int8) FROM pg_class WHERE relkind = 'r' AND relpersistence <> 't'"
+# Without time stamps, which a write that is safe to repeat may set each time.
+_CONTENT_QUERIES = f"""
+    SELECT format(
+        'SELECT sum(hashtextextended(ROW(%%s)::text, 0))::text FROM ONLY %%s',
+        string_agg(quote_ident(attname), ','), c.oid::regclass
+    )
+    FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+        JOIN pg_attribute ON attrelid = c.oid
+    WHERE relkind = 'r' AND nspname IN ({_OWN_SCHEMAS}) AND relname !~ '^(checkpoint|thawline_)'
+        AND attnum > 0 AND NOT attisdropped
+        AND atttypid NOT IN ('timestamp'::regtype, 'timestamptz'::regtype)
+    GROUP BY c.oid ORDER BY c.oid
+"""
 _STORED = """
     SELECT json_agg(json_build_array(
         checkpoint_ns, checkpoint_id, nullif(parent_checkpoint_id, checkpoint_id),
@@ -66,6 +80,9 @@ class Database:
             client_encoding="UTF8",
         )
         self._empty = self._truncate = self._refill = ""
+        self._remembered: set[int] = set()
+        self._table_ids: object = None
+        self._empty_late_tables = self._content_query = ""
         self._resets = 0
         if scratch.schema is None:
             database = sql.Identifier(self._connection.info.dbname)
@@ -112,7 +129,7 @@ class Database:
         """Make the present rows and sequences those that `reset` goes back to."""
         execute = self._connection.execute
         tables = _parents_first(execute(_TABLES, {"schema": self._scratch.schema}).fetchall())
-        refill = []
+        self._remembered, refill = {table[0] for table in tables}, []
         for oid, table, _, names in tables:
             columns = sql.SQL(", ").join(map(sql.Identifier, names)).as_string(self._connection)
             copy = f"thawline_rows_{oid}"
@@ -141,7 +158,30 @@ class Database:
         self._resets += 1
         # Deleting is quicker, but nothing vacuums what it leaves.
         empty = self._empty if self._resets % _RUNS_PER_TRUNCATE else self._truncate
-        self._connection.execute(empty + self._refill, prepare=False)
+        self._connection.execute(self._empty_late_tables + empty + self._refill, prepare=False)
+
+    def note_new_tables(self) -> None:
+        """An app may create a table in the middle of a run. It then stays, but is emptied."""
+        execute, where = self._connection.execute, {"schema": self._scratch.schema}
+        if (table_ids := execute(_TABLE_IDS, prepare=True).fetchone()) == self._table_ids:
+            return
+        self._table_ids = table_ids
+        late = [row[1] for row in execute(_TABLES, where) if row[0] not in self._remembered]
+        truncate = f"TRUNCATE {', '.join(late)} RESTART IDENTITY CASCADE;"
+        self._empty_late_tables = truncate if late else ""
+        parts = [f"({query})" for (query,) in execute(_CONTENT_QUERIES, where)]
+        self._content_query = f"SELECT ARRAY[{', '.join(parts)}]::text[]::text"
+
+    def digest(self) -> str:
+        """Changes with the rows of the app's tables and of its Store."""
+        try:
+            with self._connection.transaction():
+                self._connection.execute("SET LOCAL lock_timeout = 1")  # A held call may have one.
+                self.note_new_tables()
+                return str(self._connection.execute(self._content_query).fetchone())
+        except (psycopg.errors.LockNotAvailable, psycopg.errors.UndefinedColumn):
+            self._table_ids = None
+            return "unreadable"
 
     def renew_pooled_sessions(self) -> None:
         """Leave PgBouncer a stack of idle sessions, without the locks that their clients left.

@@ -51,11 +51,16 @@ def _open_to_all(path: Path) -> bool:
     return all(folder.stat().st_mode & 0o001 for folder in (path, *path.parents))
 
 
+def socket_folder_parent() -> Path:
+    """The temporary folder, unless a Postgres socket's path could not begin with it."""
+    parent = tempfile.gettempdir()
+    is_awkward = len(parent) > _SOCKET_FOLDER_LENGTH_MAX or not parent.isascii()
+    return Path("/tmp" if is_awkward or set(parent) & set(" ,'\"") else parent)
+
+
 def _make_folder(cleanup: ExitStack) -> Path:
-    parent = Path(tempfile.gettempdir())
-    user = _as_server_user()
-    awkward = len(str(parent)) > _SOCKET_FOLDER_LENGTH_MAX or not str(parent).isascii()
-    if awkward or set(str(parent)) & set(" ,'\"") or (user and not _open_to_all(parent)):
+    parent, user = socket_folder_parent(), _as_server_user()
+    if user and not _open_to_all(parent):
         parent = Path("/tmp")
     folder = Path(tempfile.mkdtemp(prefix="thawline-", dir=parent))
     cleanup.callback(shutil.rmtree, folder, ignore_errors=True)

@@ -18,7 +18,17 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from thawline.fuzz.errors import EngineError, UsageError
 
+NO_OWN_DATABASE = (
+    "give the run a database of its own: leave out --dsn, or ALTER ROLE ... CREATEDB."
+    " With only a schema, SQL that names another one would reach real tables"
+)
+
 _CONNECT_SECONDS_MAX = 5
+_OTHER_TABLES = """
+    SELECT FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+    WHERE relkind IN ('r', 'p', 'f', 'v') AND nspname !~ '^(pg_|information_schema$|thawline_)'
+        AND has_table_privilege(c.oid, 'INSERT, UPDATE, DELETE, TRUNCATE')
+"""
 
 
 @dataclass(frozen=True)
@@ -53,6 +63,11 @@ async def scratch_database(dsn: str | None) -> AsyncIterator[Scratch]:
         else:
             options = f"-c search_path={name},pg_catalog"
             yield Scratch(make_conninfo(dsn, options=options), name, schema=name)
+
+
+def can_change_other_tables(scratch: Scratch) -> bool:
+    with psycopg.connect(scratch.dsn) as connection:
+        return scratch.schema is not None and connection.execute(_OTHER_TABLES).rowcount > 0
 
 
 def find_pgbouncer() -> str | None:

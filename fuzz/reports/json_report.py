@@ -1,6 +1,7 @@
 """The `--json` report. Its fields are public."""
 
 import json
+from dataclasses import asdict
 from pathlib import Path
 
 from thawline.fuzz.cases.recording import versions
@@ -53,6 +54,12 @@ def as_json(end: Finished) -> Json:
             "questions": len(end.coverage.questions),
             "effects": sorted(end.coverage.effects),
             "faults": sorted(end.coverage.faults),
+            "untested": [
+                asdict(one.goal) | {"why": one.why, "gap": one.is_gap}
+                for one in end.coverage.untested
+            ],
+            "tested": list(map(asdict, sorted(end.coverage.tested))),
+            "decides": any(one.is_gap and str(one) in end.reason for one in end.coverage.untested),
         }
     return document
 

@@ -1,7 +1,9 @@
 """What the reports for people say, whatever their format."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 
+from thawline.fuzz.search.coverage import Coverage
 from thawline.fuzz.search.events import Finished, Found, Replayed, SearchStarted
 from thawline.models.anomalies import ANOMALIES
 from thawline.models.moves import FAULTS
@@ -15,6 +17,19 @@ def duration(seconds: float) -> str:
     if seconds < 120:
         return f"{seconds:.3g} s"
     return f"{seconds / 60:.3g} min" if seconds < 7200 else f"{seconds / 3600:.3g} h"
+
+
+def untested_rows(coverage: Coverage) -> list[tuple[str, str]]:
+    """A row for each gap. What is no gap shares a row with all that have the same reason."""
+    rows = [("Untested", str(one)) for one in coverage.untested if one.is_gap]
+    alike: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+    for one in coverage.untested:
+        if not one.is_gap:
+            alike[one.goal.kind, one.why].append(f"`{one.goal.name}`")
+    return rows + [
+        ("Not covered", f"{kind} {', '.join(sorted(names))}: {why}")
+        for (kind, why), names in alike.items()
+    ]
 
 
 @dataclass(frozen=True)
@@ -68,6 +83,7 @@ class Summary:
                 ", ".join(f for f in idle if f not in allowed),
             ),
         ]
+        rows += untested_rows(coverage)
         rows += [
             ("Not fully judged", f"{counted(runs, 'run')} in which {reason}")
             for reason, runs in sorted(self.end.unknowns.items())

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection
+from contextlib import suppress
 
 from rich.console import Console
 from rich.live import Live
@@ -9,6 +10,7 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from thawline.fuzz.reports.failure import printable, report
+from thawline.fuzz.reports.summary import untested_rows
 from thawline.fuzz.search.coverage import Coverage
 from thawline.fuzz.search.events import (
     Advanced,
@@ -26,6 +28,7 @@ _WIDTH_MAX = 110
 _PIPE_WIDTH = 100
 _PIPE_SECONDS_BETWEEN_LINES = 10
 _NAMES_MAX = 8
+_ROWS_MAX = 20
 _COLOURS = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yellow"}
 
 
@@ -48,10 +51,15 @@ class Terminal:
 
     def close(self) -> None:
         if self._live:
-            self._live.stop()
+            with suppress(OSError):
+                self._live.stop()
             self._live = None
 
     def __call__(self, event: SearchEvent) -> None:
+        with suppress(OSError):  # After a hang-up there is no terminal, and the reports are due.
+            self._show(event)
+
+    def _show(self, event: SearchEvent) -> None:
         match event:
             case SearchStarted():
                 self._started(event)
@@ -93,6 +101,8 @@ class Terminal:
             f"{now.seconds:.0f} s: {now.runs} runs, {now.distinct_schedules} distinct schedules,"
             f" {_count(now.findings, 'finding')}; {doing}"
         )
+        if now.first_runs:
+            status = f"{now.seconds:.0f} s: {_count(now.first_runs, 'undisturbed run')}"
         if self._live:
             self._spinner.update(text=Text(status))
         elif now.seconds >= self._last_line_at + _PIPE_SECONDS_BETWEEN_LINES:
@@ -114,6 +124,11 @@ class Terminal:
         self.say()
         if end.coverage and self._plan:
             self._covered(end.coverage, self._plan)
+        rows = untested_rows(end.coverage) if end.coverage else []
+        for label, text in rows[:_ROWS_MAX]:
+            self.say(f"{label}: {text}", "yellow" if label == "Untested" else "dim")
+        if len(rows) > _ROWS_MAX:
+            self.say(f"And {len(rows) - _ROWS_MAX} more, which --json lists", "dim")
         for reason, runs in sorted(end.unknowns.items()):
             self.say(f"Not fully judged: {_count(runs, 'run')} in which {reason}", "dim")
         for signature in end.gone:

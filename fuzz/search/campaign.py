@@ -1,10 +1,11 @@
-"""One search: seeded batches of the state machine and of the sweep in turn."""
+"""One search: the opening, then seeded batches of the state machine and of the sweep in turn."""
 
 import contextlib
 import itertools
 import math
 import time
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from hypothesis import strategies as st
@@ -15,6 +16,8 @@ from thawline.fuzz.cases.store import path_for
 from thawline.fuzz.driver.engine import Played
 from thawline.fuzz.driver.lab import Lab, Stopped
 from thawline.fuzz.errors import EngineError, Inconclusive, UsageError
+from thawline.fuzz.search.acquaintance import AppFails
+from thawline.fuzz.search.budget import Budget
 from thawline.fuzz.search.coverage import Coverage
 from thawline.fuzz.search.events import (
     Advanced,
@@ -28,16 +31,20 @@ from thawline.fuzz.search.events import (
 )
 from thawline.fuzz.search.exhaustive import Bounds, Enumeration
 from thawline.fuzz.search.explorer import Explorer, Verdict
+from thawline.fuzz.search.floor import EXHAUSTIVE, FIRST_RUNS, MORE, Floor
+from thawline.fuzz.search.goals import Goal
 from thawline.fuzz.search.machine import run_batch
+from thawline.fuzz.search.opening import Opening
 from thawline.fuzz.search.plan import Plan
 from thawline.fuzz.search.polish import Polisher, size
 from thawline.fuzz.search.replay import replay_case
-from thawline.fuzz.search.share import Share, Swept, Territory
+from thawline.fuzz.search.share import Territory
 from thawline.fuzz.search.sweep import Sweep
 from thawline.fuzz.targets.target import GENERATED
 from thawline.models.anomalies import ANOMALIES, Signature
 from thawline.models.graph.program_json import to_json
-from thawline.models.moves import DURABILITIES, Durability, Schedule, Setup
+from thawline.models.moves import DURABILITIES, Schedule, Setup
+from thawline.models.values import Json
 from thawline.strategies.moves import setups
 from thawline.strategies.programs import programs
 
@@ -45,7 +52,7 @@ _EXAMPLES_PER_BATCH = 40
 # The sweep finds most at first, and ever less as it goes outward, so batches grow.
 _RUNS_PER_BATCH = 12
 _BATCH_GROWTH = 2
-_RUNS_OF_OPENING = 20
+_RUNS_OF_FIRST_SWEEP = 16
 _RUNS_PER_SWEEP = 80
 # It is slow to combine several faults, which Hypothesis does freely. With one, it earns more runs.
 _RUNS_PER_SWEEP_OF_OVERLAP = 240
@@ -59,31 +66,9 @@ _STEPS_PER_PROGRAM = 3
 _RUNS_PER_PROGRAM_BATCH = 400
 _PROGRAMS_PER_BATCH = 150
 _GRACE_SECONDS = 2.0
+_LATE_SECONDS = 15.0
 # Stale cases must leave time for the search.
 _REPLAY_SHARE_MAX = 0.5
-
-
-@dataclass(frozen=True)
-class Budget:
-    seed: int
-    seconds: float | None = 30.0
-    runs: int | None = None
-    """Of the search itself. Shrinking comes on top."""
-    findings: int | None = None
-    durabilities: tuple[Durability, ...] = DURABILITIES
-    corpus: Path = Path(".thawline")
-    known: frozenset[Signature] = field(default_factory=frozenset)
-    cases: tuple[tuple[Path, Case], ...] = ()
-    """To replay under this search's plan, before the search unless `cases_last`."""
-    cases_last: bool = False
-    swept: Swept = field(default_factory=dict)
-    share: Share = field(default_factory=Share)
-    muted: frozenset[Signature] = frozenset()
-    """Reported already, by another part of this search."""
-    bounds: Bounds | None = None
-    """Enumerate the schedules within these, rather than draw them."""
-    sweeps: bool = True
-    """Only a benchmark turns the sweep off, to show what it is worth."""
 
 
 class _BatchOver(KeyboardInterrupt):
@@ -91,12 +76,12 @@ class _BatchOver(KeyboardInterrupt):
 
 
 def fuzz(lab: Lab, plan: Plan, budget: Budget, emit: Emit) -> Finished:
-    with lab.engine(plan.target, plan.pgbouncer) as engine:
-        try:
-            explorer = Explorer(lab, engine, plan)
-        except Inconclusive as doubt:
-            return Finished("inconclusive", str(doubt), budget.seed)
-        return Campaign(explorer, budget, emit).run()
+    def search(emit: Emit) -> Finished:
+        with lab.engine(plan.target, plan.pgbouncer) as engine:
+            engine.thread_ids.seed(budget.share.seed(budget.seed))
+            return Campaign(Explorer(lab, engine, plan), budget, emit).run()
+
+    return lab.telling(search, emit)
 
 
 class Campaign:
@@ -121,37 +106,43 @@ class Campaign:
         self._exhausted = False
         self._began = time.monotonic()
         self._is_generated = explorer.plan.target.app == GENERATED
-        self._modes = self._choose_modes()
-        self._setups = [
-            Setup(durability, use_async)
-            for use_async in self._modes
-            for durability in DURABILITIES
-            if durability in budget.durabilities
-        ]
+        self._modes: list[bool] = []
+        self._setups: list[Setup] = []
+        self._conversations: Sequence[Json] = (None,)
+        self._first_runs = 0
+        self._floor = Floor(explorer.plan, self._coverage)
+        faults = list(filter((budget.bounds or Bounds()).allow, explorer.plan.faults))
+        self._opening = Opening(explorer, self._floor, self._coverage, budget.share, faults)
+        self._has_floor = budget.runs != 0
+        self._ends_at = self._began + (math.inf if budget.seconds is None else budget.seconds)
         self._runs_max = math.inf if budget.runs is None else budget.runs
         self._share_ends_at = 0.0
         explorer.on_run = self._on_run
+        self._sandbox = explorer.engine.pool.sandbox
+        self._stopped_at_load = self._sandbox.stopped_connections() if self._sandbox else 0
 
     def run(self) -> Finished:
         lab, budget = self._explorer.lab, self._budget
         self._emit(SearchStarted(self._explorer.plan, budget.seed, budget.seconds, budget.runs))
-        lab.deadline = self._began + (math.inf if budget.seconds is None else budget.seconds)
+        lab.deadline = math.inf if budget.is_default else self._ends_at
         reason = ""
         try:
+            self._prepare()
             if not budget.cases_last:
-                self._replay_cases(until=_REPLAY_SHARE_MAX * (lab.deadline - self._began))
+                self._replay_cases(until=_REPLAY_SHARE_MAX * (self._ends_at - self._began))
                 self._polish_the_rest()
                 self._search_runs = 0
-            reason = "" if self._has_enough() else self._search()
+            self._open()
+            if not budget.bounds:
+                self._set_deadline()
+                self._polish_the_rest()
+            reason = "" if self._has_enough() or not self._has_floor else self._search()
+            self._open()
             self._replay_cases()
             self._polish_the_rest()
         except Stopped:
             reason = "interrupted" if lab.interrupted else ""
-            with lab.grace(_GRACE_SECONDS):
-                self._report_the_rest()
-                with contextlib.suppress(Stopped):
-                    self._replay_cases(until=0 if reason else math.inf)
-                self._report_the_rest()
+            self._wind_down()
         except Inconclusive as doubt:
             self._flaky = str(doubt)
         except EngineError as error:
@@ -161,6 +152,69 @@ class Campaign:
         finally:
             lab.deadline = math.inf
         return self._conclude(reason)
+
+    def _prepare(self) -> None:
+        """Run a user's graph undisturbed, and learn from that what the floor is."""
+        explorer, floor, first_runs = self._explorer, self._floor, self._explorer.first_runs
+        if self._has_floor:
+            floor.want(FIRST_RUNS, "time ran out during the undisturbed ones; allow more --time")
+            floor.lay(explorer.engine.ready.traits)
+        if self._budget.bounds and self._has_floor:
+            floor.want(EXHAUSTIVE, f"it stopped before the bounds were exhausted; {MORE}")
+            for fault in itertools.filterfalse(self._budget.bounds.allow, explorer.plan.faults):
+                floor.want(Goal("fault", fault), "--bounds rules it out; leave it out of --faults")
+        if first_runs and self._has_floor:
+            first_runs.on_run = self._on_first_run
+            survey = first_runs.survey(explorer.plan.skip)
+            first_runs.on_run, self._conversations = lambda: None, survey.conversations
+            floor.add_tools(survey.tools)
+            floor.add_failed_answers(list(map(first_runs.known, survey.conversations)))
+        self._coverage.tested.add(FIRST_RUNS)
+        self._modes = self._choose_modes()
+        self._setups = [
+            Setup(durability, use_async)
+            for use_async in self._modes
+            for durability in DURABILITIES
+            if durability in self._budget.durabilities
+        ]
+        if self._has_floor and self._budget.sweeps and not self._is_generated:
+            self._opening.begin(self._in_each_conversation(self._setups[:1]))
+
+    def _in_each_conversation(self, setups: list[Setup]) -> list[Setup]:
+        return [replace(s, conversation=one) for s in setups for one in self._conversations]
+
+    def _on_first_run(self) -> None:
+        self._first_runs += 1
+        self._emit(Advanced(0, 0, self._seconds(), 0, None, first_runs=self._first_runs))
+
+    def _open(self) -> None:
+        """Run what the opening has due. A search may show it more to race."""
+        while not self._has_enough() and self._search_runs < self._runs_max:
+            if not self._opening.step():
+                return
+            if self._budget.findings or time.monotonic() < self._ends_at:
+                self._polish_the_rest()
+
+    def _set_deadline(self) -> None:
+        """Findings of an opening that took all of the default time are shrunk all the same."""
+        lab = self._explorer.lab
+        if lab.deadline > self._ends_at:
+            lab.deadline = max(
+                self._ends_at, time.monotonic() + _LATE_SECONDS * bool(self._unreported)
+            )
+
+    def _wind_down(self) -> None:
+        lab = self._explorer.lab
+        was_interrupted = lab.interrupted
+        is_patient = self._budget.is_default and not was_interrupted
+        with lab.grace(math.inf if is_patient else _GRACE_SECONDS):
+            self._report_the_rest()
+            with contextlib.suppress(Stopped):
+                if is_patient:
+                    self._shrinking = None
+                    self._open()
+                self._replay_cases(until=0 if was_interrupted or is_patient else math.inf)
+            self._report_the_rest()
 
     def _choose_modes(self) -> list[bool]:
         ready = self._explorer.engine.ready
@@ -180,9 +234,13 @@ class Campaign:
         signature = case.finding.signature if case.finding else None
         if signature in self._muted:
             return
-        one = replace(
-            replay_case(self._explorer, path, case), known=signature in self._budget.known
-        )
+        try:
+            one = replay_case(self._explorer, path, case)
+        except AppFails as failure:  # The case's conversation may not be one of this search's.
+            if not self._has_floor:
+                raise
+            one = Replayed(path, case, "diverged", str(failure))
+        one = replace(one, known=signature in self._budget.known)
         self._replays.append(one)
         self._emit(one)
         if one.now is None or not (one.now.finding or one.now.note):
@@ -195,12 +253,15 @@ class Campaign:
 
     def _enumerate(self, bounds: Bounds) -> str:
         setups = [setup for setup in self._setups if setup.use_async == self._modes[0]]
-        enumeration = Enumeration(self._explorer, setups, bounds)
+        enumeration = Enumeration(self._explorer, self._in_each_conversation(setups), bounds)
         for _ in enumeration:
             self._explorer.forget_if_large()
+            if any(not found.known for found in self._found):  # The verdict is settled.
+                self._set_deadline()
             self._polish_the_rest()
             if self._has_enough() or self._search_runs >= self._runs_max:
                 return ""
+        self._coverage.tested.add(EXHAUSTIVE)
         self._exhausted, runs = True, self._search_runs
         return (
             f"exhausted {enumeration.bounds} in {runs} schedule{'s' * (runs != 1)};"
@@ -214,11 +275,14 @@ class Campaign:
             self._budget.durabilities,
             self._modes,
             programs().map(to_json) if self._is_generated else None,
+            self._conversations,
+            self._pauses(),
         )
         # The sweep needs the graph to stand still, so it cannot serve a drawn program.
         sweeps = self._budget.sweeps and not self._is_generated
-        sweep = Sweep(self._explorer, self._setups * sweeps, self._seed, self._territory)
-        self._sweep(sweep, _RUNS_OF_OPENING)
+        setups_swept = self._in_each_conversation(self._setups) * sweeps
+        sweep = Sweep(self._explorer, setups_swept, self._seed, self._territory)
+        self._sweep(sweep, _RUNS_OF_FIRST_SWEEP)
         if self._has_enough():
             return ""
         idle_batches, only_overlap = 0, self._explorer.plan.faults == ("overlap",)
@@ -242,10 +306,19 @@ class Campaign:
                 return "the search finds no new schedule any more"
         raise AssertionError
 
+    def _pauses(self) -> range:
+        """The calls before which time may pass. A built-in app reads no clock."""
+        if self._explorer.first_runs is None:
+            return range(0)
+        first = self._in_each_conversation(self._setups)[0]
+        return range(2, self._explorer.serial_calls(first) + 2)
+
     def _sweep(self, sweep: Sweep, runs: int) -> None:
+        self._open()
         self._allow(runs)
         while not (self._has_enough() or self._share_is_spent()) and sweep.step():
             self._polish_the_rest()
+            self._open()
 
     def _allow(self, runs: int) -> None:
         self._share_ends_at = min(self._search_runs + runs, self._runs_max)
@@ -287,6 +360,11 @@ class Campaign:
 
     def _on_run(self, played: Played, verdict: Verdict) -> None:
         self._coverage.add(played)
+        if played.checked_invariants:
+            names = self._explorer.engine.ready.traits.invariants
+            self._coverage.tested.update(Goal("invariant", name) for name in names)
+        if self._has_floor and not self._is_generated:
+            self._opening.note(played, verdict.schedule.setup)
         if self._shrinking:
             self._shrink_runs += 1
         else:
@@ -331,8 +409,8 @@ class Campaign:
             self._emit(Notice(self._flaky))
             return
         case = record_case(explorer.plan, schedule.setup, played, again[0])
-        case = replace(case, shrunk=shrunk, seed=self._budget.seed)
-        # The case's own signature, from which a secret may have been withheld.
+        # Its file, and its signature in a baseline, are those of the case as it is written.
+        case = explorer.lab.secrets.withhold(replace(case, shrunk=shrunk, seed=self._budget.seed))
         known = case.finding is not None and case.finding.signature in self._budget.known
         path = path or path_for(self._budget.corpus, case)
         self._found.append(Found(case, path, known, self._seconds()))
@@ -356,14 +434,17 @@ class Campaign:
 
     def _conclude(self, reason: str) -> Finished:
         explorer = self._explorer
-        output = explorer.lab.take_output()  # This waits for a run that is still under way.
         if lost := explorer.engine.lost_workers:
             self._emit(Notice(f"{lost} run(s) lost a worker uninvited, and were repeated"))
-        for effect in explorer.engine.ready.traits.declared_effects:
-            if effect not in self._coverage.effects:
-                self._emit(Notice(f"the declared effect `{effect}` never ran, so it is untested"))
-        if printed := output.strip():
-            self._emit(Notice(f"the target printed: {printed.splitlines()[0][:200]}"))
+        sandbox = explorer.engine.pool.sandbox
+        before = self._stopped_at_load if sandbox is self._sandbox else 0
+        if self._has_floor and sandbox and sandbox.stopped_connections() > before:
+            self._floor.add_stopped_connections()
+        for name in self._floor.unused_skips() if self._has_floor else ():
+            self._emit(Notice(f"--skip {name} names nothing that this search was to test"))
+        if printed := explorer.lab.take_output().strip():
+            line = printed.splitlines()[0]
+            self._emit(Notice(f"the target printed: {line[:200]}{'…' * (len(line) > 200)}"))
         for cause in explorer.lab.take_recoveries():
             self._emit(Notice(f"{cause}; it was started afresh, and the run was repeated"))
         if self._cases and not (self._has_enough() or explorer.lab.interrupted):
@@ -371,7 +452,7 @@ class Campaign:
         if self._budget.bounds and not (self._exhausted or reason):
             reason = "it stopped before the bounds were exhausted"
         verdict: Conclusion = "pass"
-        doubt = self._flaky or self._coverage.why_nothing_was_tested()
+        doubt = self._flaky or self._coverage.why_no_pass()
         if any(not found.known for found in self._found):
             verdict = "fail"
         elif doubt or explorer.lab.interrupted:

@@ -32,6 +32,8 @@ class Advanced:
     shrinking: Signature | None
     fingerprints: tuple[bytes, ...] = ()
     """Of the runs since the last such event."""
+    first_runs: int = 0
+    """How many undisturbed runs there have been, while those are all that runs."""
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from thawline.fuzz.search.explorer import Explorer, Verdict
 from thawline.models.commuting import Touch, commutes, leaves_no_trace, touched_by
 from thawline.models.moves import (
     Disturb,
+    Fault,
     Move,
     Resume,
     Schedule,
@@ -31,6 +32,9 @@ class Bounds:
     faults: int = 1
     """Moves that need a fault other than `overlap`."""
     preemptions: int = 2
+
+    def allow(self, fault: Fault) -> bool:
+        return self.callers > 1 and self.preemptions > 0 if fault == "overlap" else self.faults > 0
 
     def __str__(self) -> str:
         return ",".join(f"{name}={value}" for name, value in vars(self).items())
@@ -66,7 +70,7 @@ class Enumeration:
         self._reduces = reduces
         explorer.keep_traces()
         if bounds.calls is None:
-            bounds = replace(bounds, calls=explorer.serial_calls(setups[0]) + 1)
+            bounds = replace(bounds, calls=max(map(explorer.serial_calls, setups)) + 1)
         self.bounds = bounds
 
     def __iter__(self) -> Iterator[Verdict]:

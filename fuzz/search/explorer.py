@@ -9,8 +9,10 @@ from itertools import groupby
 from thawline.fuzz.apps.signatures import without_names
 from thawline.fuzz.driver.engine import Engine, Played
 from thawline.fuzz.driver.lab import Lab
+from thawline.fuzz.driver.run import Quirks
 from thawline.fuzz.search.acquaintance import Acquaintance
-from thawline.fuzz.search.oracle import SerialOracle
+from thawline.fuzz.search.first_runs import FirstRuns
+from thawline.fuzz.search.paths import Paths, find_paths
 from thawline.fuzz.search.plan import Known, Plan, built_in
 from thawline.fuzz.targets.target import is_users
 from thawline.models.anomalies import Finding, Signature
@@ -34,6 +36,7 @@ from thawline.strategies.moves import Menu, Options
 
 _NODES_MAX = 10_000  # About 20 MB.
 _OPTIONS_KEPT_MAX = 200
+_OTHER_THREADS = 3
 _RESTS_ON_VALUES = frozenset(
     {"lost-effect", "unapproved-effect", "misrouted-answer", "state-mismatch", "unexpected-error"}
 )
@@ -86,15 +89,31 @@ class Explorer:
         self._sights: set[int] = set()
         self._gates: dict[Gate, Gate] = {}
         self._known: tuple[object, Known] | None = None
-        self._oracle: SerialOracle | None = None
+        self._believed: set[Signature] = set()
+        self.first_runs: FirstRuns | None = None
+        """For a user's graph."""
         if is_users(plan.target.app):
-            learnt = engine.acquaintance = engine.acquaintance or Acquaintance(lab, engine, plan)
-            self._known, self._oracle = (None, learnt), learnt.reference
+            self.first_runs = engine.first_runs = engine.first_runs or FirstRuns(lab, engine, plan)
+        engine.hang_time.given = plan.hang_seconds
 
     def known(self, setup: Setup) -> Known:
+        if self.first_runs:
+            return self.first_runs.known(setup.conversation)
         if self._known is None or self._known[0] != setup.program:
             self._known = setup.program, built_in(self.plan.target, setup)
         return self._known[1]
+
+    def paths(self, setup: Setup) -> Paths:
+        known = self.known(setup)
+        if isinstance(known, Acquaintance):
+            return known.paths
+        return find_paths(known.reference, known.inputs, known.answers)
+
+    def fitted(self, setup: Setup) -> Setup:
+        """With the other kind of call, if the app cannot take this one."""
+        self.known(setup)
+        works = self.engine.ready.async_ if setup.use_async else self.engine.ready.sync
+        return setup if works else replace(setup, use_async=not setup.use_async)
 
     def options(self, verdict: Verdict) -> Options:
         if verdict.view is None:
@@ -113,7 +132,8 @@ class Explorer:
 
     def serial_calls(self, setup: Setup) -> int:
         """About how many calls it takes to get through all the inputs."""
-        return len(self.visit(Schedule(setup)).ending) * len(self.known(setup).inputs)
+        by_first_turn = len(self.visit(Schedule(setup)).ending) * len(self.known(setup).inputs)
+        return max(by_first_turn, len(self.paths(setup).scripts[0]) if self.first_runs else 0)
 
     def is_cached(self, schedule: Schedule) -> bool:
         return self._node(schedule).verdict is not None
@@ -155,24 +175,50 @@ class Explorer:
 
     def run(self, schedule: Schedule) -> tuple[Played, list[Finding]]:
         """On real workers, whatever the cache holds."""
-        known, plan = self.known(schedule.setup), self.plan
-        given = known.inputs, known.answers, plan.faults, known.askings_max
-        played = self.lab.call(partial(self.engine.play, schedule, *given))
-        judgement = self._judge(played, known)
+        played, judgement = self._play_and_judge(schedule)
+        if self.first_runs and (doubtful := self._doubtful(judgement) - self._believed):
+            judgement = self._check_on_other_threads(schedule, played, doubtful) or judgement
         self.runs += 1
         self.fingerprints.add(played.fingerprint)
         self.unknowns.update(judgement.unknowns)
-        findings = [f for f in judgement.findings if f.breaks(plan.contract)]
+        findings = [f for f in judgement.findings if f.breaks(self.plan.contract)]
         if schedule.setup.program is None:
             return played, findings
         self.programs.add(hash(canonical(schedule.setup.program)))
         return played, without_names(findings)
 
+    def _play_and_judge(self, schedule: Schedule) -> tuple[Played, Judgement]:
+        known = self.known(schedule.setup)
+        quirks = known.quirks if isinstance(known, Acquaintance) else Quirks()
+        played = self.lab.call(partial(self.engine.play, schedule, known, self.plan.faults, quirks))
+        return played, self._judge(played, known)
+
+    def _doubtful(self, judgement: Judgement) -> set[Signature]:
+        return {
+            finding.signature
+            for finding in judgement.findings
+            if finding.anomaly in _RESTS_ON_VALUES and finding.breaks(self.plan.contract)
+        }
+
+    def _check_on_other_threads(
+        self, schedule: Schedule, played: Played, doubtful: set[Signature]
+    ) -> Judgement | None:
+        """What only one thread id shows may be how the app treats that id. If so, judge again."""
+        known = self.known(schedule.setup)
+        assert isinstance(known, Acquaintance)
+        again = (self._play_and_judge(schedule)[1] for _ in range(_OTHER_THREADS))
+        if all(doubtful <= self._doubtful(judgement) for judgement in again):
+            self._believed |= doubtful
+            return None
+        self._judge(played, known)
+        known.reference.refine_under(played.thread_id)
+        return self._judge(played, known)
+
     def _judge(self, played: Played, known: Known) -> Judgement:
         """Before a user's graph is blamed, make sure that undisturbed runs of it agree."""
-        oracle = self._oracle
-        if oracle is None:
+        if not isinstance(known, Acquaintance):
             return judge(played.history, known.reference)
+        oracle = known.reference
         oracle.forget_consulted()
         while True:
             judgement = judge(played.history, oracle)

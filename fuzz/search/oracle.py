@@ -1,32 +1,56 @@
 """The serial oracle: a user's graph has no model, so its undisturbed runs stand for one."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
-from thawline.fuzz.driver.engine import Engine
+from thawline.fuzz.driver.engine import Engine, Played
 from thawline.fuzz.driver.lab import Lab
 from thawline.fuzz.errors import Inconclusive
-from thawline.models.checks.facts import Facts
-from thawline.models.history import CallEnded, Stuck
-from thawline.models.moves import Continue, Invoke, Move, Reply, Resume, Schedule, Setup
-from thawline.models.reference import Answers, Input, Outcome, Script, Step
+from thawline.fuzz.search.paths import moves_of
+from thawline.fuzz.worker.protocol import ToolLeft
+from thawline.models.checks.facts import Facts, node_of, shown
+from thawline.models.history import Answered, Asked, EffectRan, Stuck
+from thawline.models.moves import Schedule, Setup
+from thawline.models.reference import Answers, Input, Outcome, Question, Script, Task
 from thawline.models.serial import RunsDiffer, generalise, outcome_of
-from thawline.models.values import Json, canonical
+from thawline.models.values import Json, canonical, shape
 from thawline.strategies.moves import WORKERS
 
 # A value that is a coin toss comes out the same in all of these once in 8,192 times.
 _SAMPLES_WHEN_IN_DOUBT = 14
 
 
+class LastCall(NamedTuple):
+    """What the last call of a script did."""
+
+    message: str
+    """Of its error, if any."""
+    raised_in_tool: bool
+    ran_effect: bool
+    got_answer: bool
+
+
 class SerialOracle:
-    def __init__(self, lab: Lab, engine: Engine, inputs: tuple[Json, ...], setup: Setup) -> None:
+    def __init__(
+        self,
+        lab: Lab,
+        engine: Engine,
+        inputs: tuple[Json, ...],
+        setup: Setup,
+        on_run: Callable[[Played], None],
+    ) -> None:
+        self.setup = setup
         self._lab = lab
         self._engine = engine
         self._inputs = inputs
-        self._setup = setup
+        self._on_run = on_run
         self._outcomes: dict[str, Outcome] = {}
         self._samples: dict[str, int] = {}
-        self._endings: dict[str, list[CallEnded | Stuck]] = {}
+        self._last_calls: dict[str, LastCall] = {}
         self._consulted: dict[str, Script] = {}
+        self._wordings: dict[tuple[str, int, Task, int], str] = {}
+        self._reworded: set[tuple[str, int]] = set()
 
     def outcome(self, script: Script) -> Outcome:
         key = _key(script)
@@ -34,6 +58,13 @@ class SerialOracle:
             self._outcomes[key], self._samples[key] = self._sample(script, 0), 1
         self._consulted[key] = script
         return self._outcomes[key]
+
+    def last_call(self, script: Script) -> LastCall:
+        """Of a script that was consulted."""
+        return self._last_calls[_key(script)]
+
+    def is_reworded(self, question: Question) -> bool:
+        return (node_of(question.task), question.position) in self._reworded
 
     def forget_consulted(self) -> None:
         self._consulted.clear()
@@ -45,38 +76,51 @@ class SerialOracle:
         """
         changed = False
         for key, script in list(self._consulted.items()):
-            before = self._outcomes[key]
             while self._samples[key] < samples:
-                sample = self._sample(script, self._samples[key])
-                try:
-                    self._outcomes[key] = generalise(self._outcomes[key], sample)
-                except RunsDiffer as difference:
-                    raise Inconclusive(f"the target is not deterministic: {difference}") from None
+                changed |= self._widen(key, self._sample(script, self._samples[key]))
                 self._samples[key] += 1
-            changed |= self._outcomes[key] != before
         return changed
 
-    def ending(self, script: Script) -> CallEnded | Stuck | None:
-        """How a script that was consulted came to its end."""
-        return next(iter(self._endings[_key(script)]), None)
+    def refine_under(self, thread_id: str) -> None:
+        """Run them under an earlier run's id: an app may treat one thread in a hundred apart."""
+        for key, script in list(self._consulted.items()):
+            self._widen(key, self._sample(script, 0, thread_id))
 
-    def _sample(self, script: Script, randomness: int) -> Outcome:
-        schedule = Schedule(self._setup, _moves(script, WORKERS[randomness % 2]))
+    def _widen(self, key: str, sample: Outcome) -> bool:
+        before = self._outcomes[key]
+        try:
+            self._outcomes[key] = generalise(before, sample)
+        except RunsDiffer as difference:
+            raise Inconclusive(f"the target is not deterministic: {difference}") from None
+        return self._outcomes[key] != before
+
+    def _sample(self, script: Script, randomness: int, thread_id: str | None = None) -> Outcome:
+        schedule = Schedule(self.setup, moves_of(script, WORKERS[randomness % 2]))
         played = self._lab.call(
-            lambda: self._engine.play_exactly(schedule, self._inputs, randomness)
+            lambda: self._engine.play_exactly(schedule, self._inputs, randomness, thread_id)
         )
-        facts = Facts(played.history)
-        self._endings.setdefault(
-            _key(script),
-            [e for e in played.history.events if isinstance(e, CallEnded | Stuck)][-1:],
-        )
+        self._on_run(played)
+        facts, key = Facts(played.history), _key(script)
         last = facts.calls[max(facts.calls)]
-        if len(facts.calls) < len(script) and last.ended is not None:
+        if last.ended is None or facts.final_read is None:  # Never a reference for other runs.
+            stuck = next((one for _, one in facts.each(Stuck)), Stuck("it waits for ever"))
+            detail = f" ({stuck.detail})" if stuck.detail else ""
+            doing = describe_last_step(script[: last.number])
+            raise Inconclusive(f"even undisturbed, {doing}, {stuck.cause}{detail}")
+        if len(facts.calls) < len(script):
             raise Inconclusive(
                 f"the target is not deterministic: after call {last.number},"
                 " two undisturbed runs ask different questions"
             )
-        if last.ended and not last.accepted:
+        self._note_wordings(key, facts)
+        left = [one for one in played.tool_reports if isinstance(one, ToolLeft)]
+        self._last_calls[key] = LastCall(
+            last.ended.message,
+            raised_in_tool=bool(left) and left[-1].error.startswith(f"{last.ended.error}:"),
+            ran_effect=any(one.call == last.number for _, one in facts.each(EffectRan)),
+            got_answer=any(one.call == last.number for _, one in facts.each(Answered)),
+        )
+        if not last.accepted:
             if isinstance(script[-1], Answers):
                 raise Inconclusive(
                     f"every resume is refused, even a lone one ({last.ended.message})"
@@ -84,19 +128,31 @@ class SerialOracle:
             if len(script) == 1:
                 raise Inconclusive(f"even a lone invoke is refused ({last.ended.message})")
             return replace(self.outcome(script[:-1]), pending=())
+        if last.ok and facts.final_read.checkpoint is None:
+            raise Inconclusive(
+                "an invoke leaves nothing on the run's thread: a handler must call the graph with"
+                " the very thread id that it is given"
+            )
         return outcome_of(facts)
 
+    def _note_wordings(self, key: str, facts: Facts) -> None:
+        for event in facts.history.events:
+            if isinstance(event, Asked | Answered):
+                # By call, since parallel tools trade positions from one run of a node to the next.
+                asked, wording = event.question, shape(event.question.payload)
+                place = key, event.call, asked.task, asked.position
+                if self._wordings.setdefault(place, wording) != wording:
+                    self._reworded.add((node_of(asked.task), asked.position))
 
-def _moves(script: Script, worker: str) -> tuple[Move, ...]:
-    def move(call: int, step: Step) -> Move:
-        if isinstance(step, Input):
-            return Invoke(call, worker, step.turn)
-        if isinstance(step, Answers):
-            replies = tuple(Reply(q.task.path, q.payload, answer) for q, answer in step.given)
-            return Resume(call, worker, replies)
-        return Continue(call, worker)
 
-    return tuple(move(call, step) for call, step in enumerate(script, start=1))
+def describe_last_step(script: Script) -> str:
+    step = script[-1]
+    if isinstance(step, Input):
+        return "with no --input" if step.value == {} else f"with --input {shown(step.value, 80)}"
+    if isinstance(step, Answers):
+        question, answer = step.given[0]
+        return f"when `{node_of(question.task)}` is answered with {shown(answer, 80)}"
+    return "past a breakpoint"
 
 
 def _key(script: Script) -> str:

@@ -1,15 +1,14 @@
 """What to search, and the app as the driver knows it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
 from thawline.fuzz.apps.catalog import APPS, generated_app
+from thawline.fuzz.driver.engine import Habits
 from thawline.fuzz.targets.target import GENERATED, Target
 from thawline.models.anomalies import Contract
 from thawline.models.moves import Fault, Setup
 from thawline.models.reference import Reference
-from thawline.models.values import Json
 
 
 @dataclass(frozen=True)
@@ -20,18 +19,14 @@ class Plan:
     contract: Contract = "exactly-once"
     faults: tuple[Fault, ...] = ("overlap",)
     pgbouncer: bool = False
+    skip: tuple[str, ...] = ()
+    """The names of what may stay untested."""
+    hang_seconds: float | None = None
 
 
-class Known(Protocol):
-    @property
-    def inputs(self) -> tuple[Json, ...]: ...
+class Known(Habits, Protocol):
     @property
     def reference(self) -> Reference: ...
-    @property
-    def answers(self) -> Callable[[Json], tuple[Json, ...]]: ...
-    @property
-    def askings_max(self) -> int | None:
-        """How many questions of one node and turn the ending of a run answers."""
 
 
 def built_in(target: Target, setup: Setup) -> Known:

@@ -36,9 +36,14 @@ def size(verdict: Verdict) -> tuple[int, ...]:
         len(calls),
         sum(isinstance(move, Continue) for move in calls),
         sum(map(_gate_rank, moves)),
+        bool(setup.pause_before),
         setup.use_async,
         DURABILITIES.index(setup.durability),
     )
+
+
+def _of_same_app(plain: Setup, setup: Setup) -> Setup:
+    return replace(plain, program=setup.program, conversation=setup.conversation)
 
 
 def _gate_rank(move: Move) -> int:
@@ -94,7 +99,7 @@ class Polisher:
     def _with_plainer_setup(self) -> Iterator[Schedule]:
         schedule = self.best.schedule
         for setup in self._setups:
-            if (setup := replace(setup, program=schedule.setup.program)) == schedule.setup:
+            if (setup := _of_same_app(setup, schedule.setup)) == schedule.setup:
                 return
             yield Schedule(setup, schedule.moves)
 
@@ -113,7 +118,7 @@ class Polisher:
         """
         schedule = self.best.schedule
         kinds = dict.fromkeys(move.do for move in schedule.moves if isinstance(move, Disturb))
-        setup = replace(next(iter(self._setups), schedule.setup), program=schedule.setup.program)
+        setup = _of_same_app(next(iter(self._setups), schedule.setup), schedule.setup)
         serial = self._explorer.visit(Schedule(setup)).ending
         for length in range(1, len(serial) + 1):
             options = self._explorer.options(self._explorer.visit(Schedule(setup, serial[:length])))

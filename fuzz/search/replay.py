@@ -20,7 +20,7 @@ from thawline.fuzz.postgres.server import find_pgbouncer
 from thawline.fuzz.search.events import Conclusion, Emit, Finished, Found, Replayed
 from thawline.fuzz.search.explorer import Explorer
 from thawline.fuzz.search.plan import Plan
-from thawline.fuzz.targets.secrets import WITHHELD
+from thawline.fuzz.withholding import WITHHELD
 from thawline.models.anomalies import Finding
 from thawline.models.history import Waiting
 from thawline.models.moves import Disturb, Move, Resume, Schedule
@@ -39,6 +39,19 @@ def replay(
     emit: Emit,
     as_recorded: bool = False,
     skip_unmet: bool = True,
+) -> Finished:
+    return lab.telling(
+        lambda tell: _replay(lab, cases, adjust, tell, as_recorded, skip_unmet), emit
+    )
+
+
+def _replay(
+    lab: Lab,
+    cases: Sequence[tuple[Path, Case]],
+    adjust: Adjust,
+    emit: Emit,
+    as_recorded: bool,
+    skip_unmet: bool,
 ) -> Finished:
     began = time.monotonic()
     replays: list[Replayed] = []
@@ -114,9 +127,8 @@ def _conclude(replays: list[Replayed], as_recorded: bool, complete: bool) -> tup
 
 
 def replay_case(explorer: Explorer, path: Path, case: Case) -> Replayed:
-    ready, schedule = explorer.engine.ready, case.schedule
-    if not (ready.async_ if case.use_async else ready.sync):
-        schedule = replace(schedule, setup=replace(schedule.setup, use_async=not case.use_async))
+    schedule = explorer.lab.secrets.restore(case.schedule)
+    schedule = replace(schedule, setup=explorer.fitted(schedule.setup))
 
     def attempt(moves: tuple[Move, ...]) -> tuple[Played, Case]:
         played, findings = explorer.run(Schedule(schedule.setup, moves))
@@ -130,11 +142,11 @@ def replay_case(explorer: Explorer, path: Path, case: Case) -> Replayed:
         if now.finding:
             return Replayed(path, case, "reproduced", match, now)
         if case.finding and WITHHELD in repr(explorer.plan.target):
-            doubt = "it may need the values that it withholds: pass --context, --config or --env"
+            doubt = "it may need the values that it withholds: pass the flags that hold them"
             return Replayed(path, case, "diverged", doubt, now)
         return Replayed(path, case, "fixed" if case.finding else "passed", match, now)
 
-    played, now = attempt(case.moves)
+    played, now = attempt(schedule.moves)
     is_exact = len(played.moves) == len(case.moves)
     # In an app that has changed, the old labels may all exist and name other moments.
     if is_exact and (now.finding or not case.finding or _has_new_guard(case, explorer.plan)):

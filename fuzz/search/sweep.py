@@ -3,7 +3,7 @@
 import heapq
 import random
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Literal
 
 from thawline.fuzz.search.explorer import Explorer, Verdict, idle_freezes
@@ -43,36 +43,12 @@ class Sweep:
         self._luck = random.Random(seed)
         self._waiting: list[_Waiting] = []
         self._prices = Prices()
-        self._opening = self._race_each_effect(setups[0]) if setups else iter(())
+        self._prices.serial_calls = max(map(explorer.serial_calls, setups[:1]), default=0)
         for setup in setups:
             self._push(VARIANT * (setup != setups[0]), setup, (), None, "new")
 
-    def _race_each_effect(self, setup: Setup) -> Iterator[Schedule]:
-        """The plainest race of all: hold a call just before an effect, and make it again."""
-        explorer = self._explorer
-        yield Schedule(setup)
-        serial = explorer.visit(Schedule(setup)).ending
-        self._prices.serial_calls = explorer.serial_calls(setup)
-        for length, call in enumerate(serial, start=1):
-            prefix = Schedule(setup, serial[:length])
-            here = explorer.visit(prefix)
-            gates = here.view.upcoming if here.view else ()
-            effects = [gate.label for gate in gates if gate.kind == "effect"]
-            for freeze in explorer.options(here).get("freeze", ()):
-                if isinstance(freeze, Disturb) and freeze.at in effects:
-                    held = Schedule(setup, (*prefix.moves, freeze))
-                    yield held
-                    options = explorer.options(explorer.visit(held))
-                    again = "resume" if call.do == "resume" else "continue"
-                    if again in options:
-                        yield Schedule(setup, (*held.moves, options[again][0]))
-
     def step(self) -> bool:
         """Try one more schedule. False once none is left."""
-        if opening := next(self._opening, None):
-            if not (self._territory and self._territory.leaves(opening)):
-                self._visit(opening)
-            return True
         if not self._waiting:
             return False
         _, cost, setup, moves, last, state = heapq.heappop(self._waiting)

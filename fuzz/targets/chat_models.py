@@ -1,5 +1,6 @@
 """A scripted stand-in for chat models. Its reply depends on the conversation alone."""
 
+import copy
 import itertools
 from collections.abc import Iterator, Sequence
 from functools import wraps
@@ -11,7 +12,10 @@ from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from thawline.fuzz.errors import UsageError
+from thawline.fuzz.targets import tools
 from thawline.fuzz.targets.importing import is_installed
+from thawline.fuzz.worker.calls import gated_call, reports
+from thawline.fuzz.worker.protocol import Begin, Bound, ToolsOffered
 from thawline.models.values import Json
 
 _TOOL_CALLS_MAX = 3
@@ -21,6 +25,8 @@ _LANGCHAINS_FAKES = "langchain_core.language_models.fake_chat_models"
 _recorded: list[AIMessage] = []
 _scripts: dict[int, tuple[object, list[Any]]] = {}
 _replaced: set[type] = set()
+_conversation: Json = None
+_lists_tools = False
 
 
 def install(replies: Sequence[Json]) -> None:
@@ -28,6 +34,11 @@ def install(replies: Sequence[Json]) -> None:
     _recorded[:] = map(_message, replies)
     for name in ("generate", "agenerate", "stream", "astream"):
         setattr(BaseChatModel, name, _replacing_first(getattr(BaseChatModel, name)))
+
+
+def begin_run(begin: Begin) -> None:
+    global _conversation, _lists_tools
+    _conversation, _lists_tools = begin.setup.conversation, begin.lists_tools
 
 
 def _replacing_first(method: Any) -> Any:
@@ -52,11 +63,15 @@ def stand_in_for(model_class: type[BaseChatModel]) -> None:
 
 def _generate(model: Any, messages: list[BaseMessage], *_: Any, **options: Any) -> ChatResult:
     said = sum(isinstance(message, AIMessage) for message in messages)
+    is_forced = _is_forced(options.get("tool_choice"))
     if script := _recorded or _own_script(model):
         reply = script[said] if said < len(script) else _after_the_script(script)
         reply = AIMessage(reply) if isinstance(reply, str) else reply.model_copy(deep=True)
     else:
-        reply = _improvise(messages, options)
+        reply = _improvise(messages, _bound(options), is_forced)
+    if _lists_tools and gated_call():
+        chosen = next((call["name"] for call in getattr(reply, "tool_calls", ())), None)
+        reports.append(ToolsOffered(_bound(options), is_forced, bool(script), chosen))
     for index, call in enumerate(getattr(reply, "tool_calls", ())):
         call["id"] = call.get("id") or f"call-{said}-{index}"
     return ChatResult(generations=[ChatGeneration(message=reply)])
@@ -82,19 +97,45 @@ def _own_script(model: Any) -> list[Any]:
     return _scripts[id(source)][1]
 
 
-def _improvise(messages: list[BaseMessage], options: dict[str, Any]) -> AIMessage:
-    """Call each of the last few bound tools once per turn, then stop."""
-    tools = [convert_to_openai_tool(tool)["function"] for tool in options.get("tools") or ()]
+def _is_forced(choice: Any) -> bool:
+    return (choice.get("type") if isinstance(choice, dict) else choice) not in (
+        None,
+        "auto",
+        "none",
+    )
+
+
+def _bound(options: dict[str, Any]) -> tuple[Bound, ...]:
+    """Without a provider's built-in tools, which the provider itself runs."""
+    functions = (convert_to_openai_tool(one).get("function") for one in options.get("tools") or ())
+    return tuple(
+        Bound(one["name"], one.get("parameters", {}), one["name"] in tools.names)
+        for one in functions
+        if one
+    )
+
+
+def _improvise(messages: list[BaseMessage], bound: tuple[Bound, ...], is_forced: bool) -> AIMessage:
+    """Make each call of the run's conversation once per turn, where its tool is bound."""
     turn = itertools.takewhile(lambda m: not isinstance(m, HumanMessage), reversed(messages))
-    made = sum(isinstance(message, AIMessage) for message in turn)
-    remaining = tools[-_TOOL_CALLS_MAX:][made:]
-    if not remaining and options.get("tool_choice") not in (None, "auto", "none"):
-        remaining = tools[-1:]
+    said = [message for message in turn if isinstance(message, AIMessage)]
+    if _conversation is None:  # Every stored case of format 1 relies on exactly this.
+        calls = list(map(_simple_call, bound[-_TOOL_CALLS_MAX:]))
+        remaining = calls[len(said) :]
+    else:
+        calls = [call for call in _conversation if any(call["name"] == one.name for one in bound)]
+        made = {call["name"] for message in said for call in message.tool_calls}
+        remaining = [call for call in calls if call["name"] not in made]
+    if bound and is_forced:
+        remaining += [call for call in calls if call["name"] == bound[-1].name]
+        remaining.append(_simple_call(bound[-1]))
     if not remaining:
         return AIMessage("Done.")
-    schema = remaining[0].get("parameters", {})
-    call = {"name": remaining[0]["name"], "args": _example(schema) or {}, "id": None}
-    return AIMessage("", tool_calls=[call])
+    return AIMessage("", tool_calls=[copy.deepcopy(remaining[0]) | {"id": None}])
+
+
+def _simple_call(tool: Bound) -> Json:
+    return {"name": tool.name, "args": _example(tool.schema) or {}}
 
 
 def _example(schema: Json) -> Json:

@@ -1,8 +1,7 @@
 """Turns whatever the user names as TARGET into a graph on the run's own saver and store."""
 
 import inspect
-import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack, ExitStack
 from pathlib import Path
 from typing import Any
@@ -22,11 +21,14 @@ _SAVER_NAMES = ("checkpointer", "saver", "checkpoint_saver", "memory")
 _OFFERED = (*_SAVER_NAMES, "store", "config")
 
 
-def resolve(app: str) -> str:
-    """For `langgraph.json[:graph]`, set up what it lists, and give the graph's own FUNC."""
+def resolve(app: str) -> tuple[str, Path | dict[str, str]]:
+    """For `langgraph.json[:graph]`, put what it lists on the path.
+
+    Gives the graph's own FUNC, and the variables for it or the file that holds them.
+    """
     file, _, name = (app, "", "") if app.endswith(".json") else app.rpartition(":")
     if not file.endswith(".json"):
-        return app
+        return app, {}
     path = Path(file)
     manifest = read_json(path)
     graphs = manifest.get("graphs") if isinstance(manifest, dict) else None
@@ -44,21 +46,10 @@ def resolve(app: str) -> str:
         for folder in (path.parent / str(dependency), path.parent / str(dependency) / "src"):
             if folder.is_dir():
                 add_to_path(folder)
-    for key, value in _environment(path.parent, manifest.get("env")).items():
-        os.environ.setdefault(key, str(value))
-    return str(path.parent / entry) if ".py:" in entry else entry
-
-
-def _environment(folder: Path, listed: Any) -> dict[str, Any]:
-    if isinstance(listed, dict):
-        return listed
-    if not isinstance(listed, str) or not (folder / listed).is_file():
-        return {}
-    lines = (folder / listed).read_text(encoding="utf-8-sig", errors="replace").splitlines()
-    pairs = [line.removeprefix("export ").partition("=") for line in lines if line[:1] != "#"]
-    return {
-        key.strip(): value.strip().strip("'\"") for key, equals, value in pairs if key and equals
-    }
+    spec, listed = str(path.parent / entry) if ".py:" in entry else entry, manifest.get("env")
+    if isinstance(listed, str) and (path.parent / listed).is_file():
+        return spec, path.parent / listed
+    return spec, {k: str(v) for k, v in listed.items()} if isinstance(listed, dict) else {}
 
 
 class GraphSource:
@@ -98,6 +89,16 @@ class GraphSource:
             f"{self._spec} gives a {type(found).__name__}, not a graph, a builder,"
             " an @entrypoint or a function that returns one"
         )
+
+
+def parts_of(graph: Any, prefix: str = "") -> Iterator[tuple[str, tuple[str, ...]]]:
+    """The path of each node, in subgraphs too, with the tools that it runs."""
+    for name, node in graph.nodes.items():
+        if not name.startswith("__"):
+            yield prefix + name, tuple(getattr(node.bound, "tools_by_name", ()))
+    for name, inner in graph.get_subgraphs():
+        if isinstance(inner, Pregel):
+            yield from parts_of(inner, f"{prefix}{name}/")
 
 
 def has_async_parts(graph: Any) -> bool:

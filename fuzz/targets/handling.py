@@ -23,6 +23,7 @@ _OFFERED = {
     "setup": _ALWAYS,
     "reset": _ALWAYS,
 }
+ROLES = tuple(_OFFERED)
 
 
 class HandlerRefused(Exception):

@@ -1,7 +1,6 @@
 """Opens the saver that `--saver` names. Runs in a worker."""
 
 import inspect
-import os
 import warnings
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager
 from pathlib import Path
@@ -26,8 +25,6 @@ STOCK_CLASSES = (PostgresSaver, AsyncPostgresSaver)
 SHALLOW_CLASSES = (ShallowPostgresSaver, AsyncShallowPostgresSaver)
 
 _POOL_SIZE = 8
-# Read by the workers' parent, since a worker takes on its command's environment.
-_SCRATCH = os.environ.get("THAWLINE_SCRATCH", "")
 
 
 def connect_options(access: Access) -> dict[str, Any]:
@@ -81,7 +78,7 @@ class SaverSource:
             with blamed_on(f"--saver {self._name}"):
                 return self._checked(_entered(stack, self._make()))
         if self._name == "memory":
-            return JournalledSaver(_scratch("memory"))
+            return JournalledSaver(Path(self._access.folder, "memory"))
         if self._name == "sqlite":
             saver: Saver = stack.enter_context(self._sqlite("", "SqliteSaver"))
             return saver
@@ -102,7 +99,7 @@ class SaverSource:
             with blamed_on(f"--saver {self._name}"):
                 return self._checked(await self._amake(stack))
         if self._name == "memory":
-            return JournalledSaver(_scratch("memory"))
+            return JournalledSaver(Path(self._access.folder, "memory"))
         if self._name == "sqlite-async":
             saver: Saver = await stack.enter_async_context(self._sqlite(".aio", "AsyncSqliteSaver"))
             return saver
@@ -124,7 +121,7 @@ class SaverSource:
             saver_class = import_object(f"langgraph.checkpoint.sqlite{submodule}:{name}")
         except UsageError:
             raise UsageError(f"--saver {self._name} needs langgraph-checkpoint-sqlite") from None
-        return saver_class.from_conn_string(str(_scratch("checkpoints.sqlite")))
+        return saver_class.from_conn_string(str(Path(self._access.folder, "checkpoints.sqlite")))
 
     def _is_registered(self) -> bool:
         """With `checkpointer_test` of langgraph-checkpoint-conformance."""
@@ -159,7 +156,7 @@ class SaverSource:
 
     async def _amake(self, stack: AsyncExitStack) -> Any:
         if self._is_registered():
-            return await _from_registration(stack, self._factory)
+            return await _from_registration(stack, self._factory, self._access.folder)
         made = self._make()
         if inspect.isawaitable(made):
             made = await made
@@ -180,20 +177,15 @@ class SaverSource:
         return made
 
 
-def _scratch(name: str) -> Path:
-    """A path that all workers of one command share, and that goes when the command ends."""
-    return Path(_SCRATCH, name)
-
-
 def _entered(stack: ExitStack | AsyncExitStack, made: Any) -> Any:
     if isinstance(made, BaseCheckpointSaver) or not hasattr(made, "__enter__"):
         return made
     return stack.enter_context(made)
 
 
-async def _from_registration(stack: AsyncExitStack, registered: Any) -> Any:
+async def _from_registration(stack: AsyncExitStack, registered: Any, folder: str) -> Any:
     """A lifespan may create or empty the database, so later workers do without it if they can."""
-    entered = _scratch("lifespan")
+    entered = Path(folder, "lifespan")
     if entered.exists():
         try:
             return await stack.enter_async_context(registered.create())

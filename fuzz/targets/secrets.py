@@ -1,74 +1,130 @@
-"""Keeps the secrets in `--context`, `--config` and `--env` out of cases and reports."""
+"""Finds the secrets among an app's settings. Each comes with the name of its place."""
 
-import dataclasses
+import io
 import json
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any, TypeVar
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+from dotenv import dotenv_values
 
 from thawline.fuzz.targets.target import Target
+from thawline.fuzz.withholding import LENGTH_MIN, WITHHELD
 
-Value = TypeVar("Value")
-Secrets = Mapping[str, str]
-"""What stands in for each secret."""
+Found = Iterator[tuple[str, str]]
 
-WITHHELD = "<withheld "
-
-_SECRET_NAME = re.compile(
-    r"key|token|secret|pass|auth|credential|cookie|dsn|\bpin\b", re.IGNORECASE
+_WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_SECRET_WORD = re.compile(
+    r"(api|access|secret|private)?keys?|\w*(token|secret|password|passwd|passphrase|credential)s?"
+    r"|pass|pw|pwd|auth|authorization|bearer|cookies?|dsn|pin|otp|sk|pat|sig|signature"
+)
+# Keys that name a thing, and open nothing.
+_PLAIN_NAME = re.compile(
+    r"(idempotency|dedup\w*|request|order|sort|primary|cache|partition|object|issue|public) keys?$"
+    r"|^(old)?pwd$|auth sock$|\b(file|path|dir|type)$"
 )
 # A plain word, such as a role or a region, often steers the graph, and a replay needs it.
 _PLAIN_WORD = re.compile(r"[A-Za-z][a-z]{0,11}|.{0,3}|\{dsn\}")
-_CUT_LENGTH_MIN = 4
+_SWITCH = re.compile(r"true|false|none|null|\{dsn\}", re.IGNORECASE)
+_NUMBER = re.compile(r"[\d.]{1,7}")
+_URL = re.compile(
+    r"[a-z][\w+.-]*://(?:([^\s/]*)@)?([^\s/?#]*)([^\s?#\"']*)(?:\?([^\s#\"']*))?", re.I
+)
+_PASSWORD_PAIR = re.compile(r"\b(?:password|pwd|accountkey)\s*=\s*(?:'([^']+)'|([^\s;&]+))", re.I)
+_BOT_PATH = re.compile(r"/bot\d+:")
 
 
-def find_secrets(target: Target, context: Any, environment: Mapping[str, str]) -> Secrets:
-    inherited = {k: v for k, v in environment.items() if _SECRET_NAME.search(k) and len(v) >= 12}
-    sources = {"context": context, "config": target.config, "env": inherited | target.env}
-    public = json.dumps([target.inputs, target.answers], ensure_ascii=False)
+def in_target(target: Target, context: Any) -> dict[str, str]:
+    """In the settings nearly any string may be a secret. In what callers send, few are."""
+    results = {}
+    for function, _, result in (spec.partition("=") for spec in (*target.effects, *target.stubs)):
+        with suppress(ValueError):
+            results[function.rpartition(":")[2]] = {"result": json.loads(result)}
+    sent = {"input": target.inputs, "answer": target.answers, "reply": target.replies} | results
+    settings = {"context": context, "config": target.config, "env": target.env}
+    return _collected(_by_name(sent, ""), _all_but_plain(settings, "", _public(target)))
+
+
+def in_environment(environment: Mapping[str, str]) -> dict[str, str]:
+    named = {name: text for name, text in environment.items() if not _is_count(name, text)}
+    return _collected(_by_name(named, "env"))
+
+
+def in_env_file(path: Path, target: Target) -> dict[str, str]:
+    values = {k: v for k, v in read_env_file(path).items() if not _is_count(k, v)}
+    others = {name: text for name, text in values.items() if not _NUMBER.fullmatch(text)}
+    return _collected(_by_name(values, "env"), _all_but_plain(others, "env", _public(target)))
+
+
+def read_env_file(path: Path) -> dict[str, str]:
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    return {k: v for k, v in dotenv_values(stream=io.StringIO(text)).items() if v is not None}
+
+
+def is_secret_name(name: str) -> bool:
+    words = [word.lower() for word in _WORDS.findall(name)]
+    return any(map(_SECRET_WORD.fullmatch, words)) and not _PLAIN_NAME.search(" ".join(words))
+
+
+def _is_count(name: str, text: str) -> bool:
+    return "tokens" in name.lower() and text.isdecimal()
+
+
+def _public(target: Target) -> str:
+    return json.dumps([target.inputs, target.answers], ensure_ascii=False)
+
+
+def _collected(*sources: Found) -> dict[str, str]:
     found: dict[str, str] = {}
-    for place, text in _strings(sources, ""):
-        if _SECRET_NAME.search(place):
-            is_secret = len(text) >= _CUT_LENGTH_MIN and text != "{dsn}"
-        else:
-            is_secret = not _PLAIN_WORD.fullmatch(text) and text not in public
-        if is_secret and not text.startswith(WITHHELD):
-            found.setdefault(text, f"{WITHHELD}{place}>")
-    return dict(sorted(found.items(), key=lambda item: -len(item[0])))
+    for text, place in (pair for source in sources for pair in source):
+        if len(text) >= LENGTH_MIN and WITHHELD not in text and not _SWITCH.fullmatch(text):
+            found.setdefault(text, place)
+    return found
 
 
-def _strings(value: Any, place: str, depth: int = 6) -> Iterator[tuple[str, str]]:
+def _by_name(value: Any, start: str) -> Found:
+    for place, text in _strings(value, start):
+        if any(map(is_secret_name, place.split("."))):
+            yield text, place
+            yield text.removeprefix("Bearer "), place
+        yield from ((part, place) for part in _credentials(text, place))
+
+
+def _all_but_plain(value: Any, start: str, public: str) -> Found:
+    yield from _by_name(value, start)
+    for place, text in _strings(value, start):
+        if not _PLAIN_WORD.fullmatch(text) and text not in public:
+            yield text, place
+
+
+def _credentials(text: str, place: str) -> Iterator[str]:
+    for login, host, path, query in _URL.findall(text) if "://" in text else ():
+        user, colon, password = login.partition(":")
+        # A name with no password is a token, unless it is a plain word such as `postgres`.
+        secret = password if colon else "" if _PLAIN_WORD.fullmatch(user) else user
+        yield from (secret, unquote(secret))
+        if "hook" in (place + host + path).lower() or _BOT_PATH.match(path):
+            yield from (path.lstrip("/"), *filter(_is_no_word, path.split("/")))
+        for name, _, value in (pair.partition("=") for pair in query.split("&")):
+            if is_secret_name(name):
+                yield from (value, unquote(value))
+    yield from map("".join, _PASSWORD_PAIR.findall(text))
+
+
+def _is_no_word(text: str) -> bool:
+    return not _PLAIN_WORD.fullmatch(text)
+
+
+def _strings(value: Any, place: str, depth: int = 100) -> Iterator[tuple[str, str]]:
     if isinstance(value, str):
         yield place, value
-    elif depth:
-        if isinstance(value, list | tuple):
-            value = dict(enumerate(value))
-        parts = value if isinstance(value, Mapping) else getattr(value, "__dict__", {})
-        for name, part in parts.items():
-            yield from _strings(part, f"{place}.{name}".lstrip("."), depth - 1)
-
-
-def withhold(value: Value, secrets: Secrets) -> Value:
-    """A copy of a string, a container or a dataclass, with each secret replaced."""
-    result: Any = value
-    if isinstance(value, str):
-        for secret, stand_in in secrets.items():
-            result = _replaced(result, secret, stand_in)
-    elif isinstance(value, list | tuple):
-        result = type(value)(withhold(item, secrets) for item in value)
-    elif isinstance(value, dict):
-        result = {key: withhold(item, secrets) for key, item in value.items()}
-    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
-        names = [field.name for field in dataclasses.fields(value)]
-        changes = {name: withhold(getattr(value, name), secrets) for name in names}
-        result = dataclasses.replace(value, **changes)
-    return result  # type: ignore[no-any-return]
-
-
-def _replaced(text: str, secret: str, stand_in: str) -> str:
-    for spelling in (secret, json.dumps(secret, ensure_ascii=False)[1:-1]):
-        text = text.replace(spelling, stand_in)
-        # A long value is cut short in a story, perhaps in the middle of the secret.
-        for length in range(len(spelling) - 1, _CUT_LENGTH_MIN - 1, -1) if "…" in text else ():
-            text = text.replace(spelling[:length] + "…", stand_in + "…")
-    return text
+        return
+    if isinstance(value, list | tuple):
+        value = dict(enumerate(value))
+    if not isinstance(value, Mapping):  # Objects may refer to each other without end.
+        value, depth = getattr(value, "__dict__", {}), min(depth, 5)
+    for name, part in list(value.items()) if depth else ():
+        yield from _strings(part, f"{place}.{name}".lstrip("."), depth - 1)

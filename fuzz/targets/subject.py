@@ -10,9 +10,11 @@ from thawline.fuzz.apps.catalog import APPS
 from thawline.fuzz.targets.graph_source import Do
 from thawline.fuzz.targets.target import GENERATED, Target
 from thawline.fuzz.worker.guarding import Guarding, Request, Saver
-from thawline.fuzz.worker.protocol import Traits
+from thawline.fuzz.worker.protocol import Begin, Traits
 from thawline.models.moves import Setup
-from thawline.models.reference import Effect
+
+Ledger = tuple[tuple[str, object], ...]
+"""The name and arguments of each effect."""
 
 
 class Subject:
@@ -28,7 +30,7 @@ class Subject:
     def attach(self, graph: Any, saver: Saver, store: Any) -> None:
         """Make sure that a graph built earlier is on this saver."""
 
-    def reset(self, graph: Any, setup: Setup, do: Do) -> None:
+    def begin_run(self, graph: Any, begin: Begin, do: Do) -> None:
         """Forget what the last run left in this process."""
 
     def traits(self) -> Traits:
@@ -43,7 +45,7 @@ class Subject:
     def call(self, graph: Any, guarding: Guarding, request: Request, use_async: bool) -> Any:
         return guarding.acall(graph, request) if use_async else guarding.call(graph, request)
 
-    def violations(self, ledger: tuple[Effect, ...], state: Any) -> tuple[tuple[str, str], ...]:
+    def violations(self, ledger: Ledger, state: Any) -> tuple[tuple[str, str], ...]:
         """The user's invariants that do not hold, each with how it failed."""
         return ()
 

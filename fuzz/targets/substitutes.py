@@ -2,8 +2,11 @@
 
 import copy
 import inspect
+import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial, reduce
 from types import FunctionType
 from typing import Any
 
@@ -12,84 +15,186 @@ from langchain_core.tools import BaseTool
 
 from thawline.fuzz.errors import UsageError
 from thawline.fuzz.files import parse_json
-from thawline.fuzz.targets import chat_models
-from thawline.fuzz.targets.importing import import_module_of, import_object
+from thawline.fuzz.targets import chat_models, import_watch
+from thawline.fuzz.targets.importing import globals_of, import_module_of, import_object
 from thawline.fuzz.worker.world import aperform, key_argument, perform
 from thawline.models.values import Json
 
 # What LangGraph or Python passes in, rather than what the effect is about.
-_PLUMBING = frozenset({"self", "cls", "config", "runtime", "store", "writer"})
+_PLUMBING = frozenset(
+    {"self", "cls", "config", "runtime", "store", "writer", "run_manager", "callbacks"}
+)
+_HEAP_TYPE = 1 << 9
 
 _Hook = Callable[[tuple[Any, ...], dict[str, Any]], Any]
 
 
-def declare_effect(spec: str) -> tuple[str, inspect.Signature]:
-    """Gives the effect's name and its parameters."""
-    function, result = _split(spec, "--effect")
-    original = import_object(function)
-    name = function.rpartition(":")[2].rpartition(".")[2]
-    signature = _signature(_bodies(original, function)[0])
-
-    def about(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Json, str | None]:
-        bound = signature.bind(*args, **kwargs)
-        bound.apply_defaults()
-        return key_argument(name, {k: v for k, v in bound.arguments.items() if k not in _PLUMBING})
-
-    def hook(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        arguments, key = about(args, kwargs)
-        perform(name, arguments, key=key)
-        return copy.deepcopy(result)
-
-    async def ahook(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        arguments, key = about(args, kwargs)
-        await aperform(name, arguments, key=key)
-        return copy.deepcopy(result)
-
-    _substitute(function, original, hook, ahook)
-    return name, signature
+def install(effects: Sequence[str], stubs: Sequence[str]) -> dict[str, inspect.Signature]:
+    """Gives each effect's parameters, by its name."""
+    substitutes = [_Substitute(spec, is_effect=False) for spec in stubs]
+    substitutes += [_Substitute(spec, is_effect=True) for spec in effects]
+    # One FUNC's import may load the app, which must by then find every other one replaced.
+    for substitute in sorted(substitutes, key=lambda one: one.module not in sys.modules):
+        substitute.load()
+    return {one.name: one.signature for one in substitutes if one.is_effect}
 
 
-def stub(spec: str) -> None:
-    function, result = _split(spec, "--stub")
-    original = import_object(function)
-    if isinstance(original, BaseChatModel):
-        chat_models.stand_in_for(type(original))
-        return
+class _Substitute:
+    """Stands in for one FUNC."""
 
-    async def ahook(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        return copy.deepcopy(result)
+    def __init__(self, spec: str, is_effect: bool) -> None:
+        self._spec, equals, result = spec.partition("=")
+        flag = "--effect" if is_effect else "--stub"
+        self._result = parse_json(result, f"the result in {flag} {self._spec}") if equals else None
+        self.is_effect = is_effect
+        self.module, _, self._dotted = self._spec.rpartition(":")
+        self.name = self._dotted.rpartition(".")[2]
+        self.signature = _signature(None)
+        self._done: list[object] = []
+        watch = self._watch(self._dotted)
+        if self.module.endswith(".py"):
+            watch.files.add(os.path.realpath(self.module))
+        else:
+            watch.modules.add(self.module)
 
-    _substitute(function, original, lambda args, kwargs: copy.deepcopy(result), ahook)
+    def load(self) -> None:
+        module, _ = import_module_of(self._spec)
+        original = import_object(self._spec)
+        if not (callable(original) or isinstance(original, BaseTool | BaseChatModel)):
+            raise UsageError(f"{self._spec} is a {type(original).__name__}, not a function")
+        self._replace_in(self._dotted, globals_of(module))
+        # It may be defined in another file than the one that the user named.
+        for function in _functions(original):
+            code = vars(function).get("_thawline_code", function.__code__)
+            if "<" not in code.co_qualname and function.__name__ == code.co_name == self.name:
+                self._replace_in_copies(os.path.realpath(code.co_filename), code.co_qualname)
+
+    def _watch(self, dotted: str) -> import_watch.Watch:
+        watch = import_watch.Watch(dotted, partial(self._replace_in, dotted), self._swap)
+        import_watch.add(watch)
+        return watch
+
+    def _replace_in_copies(self, file: str, dotted: str) -> None:
+        if (file, dotted) != (os.path.realpath(self.module), self._dotted):
+            self._watch(dotted).files.add(file)
+        for names in map(globals_of, list(sys.modules.values())):
+            found = names.get("__file__") or ""
+            if os.path.basename(found) == os.path.basename(file) and os.path.samefile(found, file):
+                self._replace_in(dotted, names)
+
+    def _replace_in(self, dotted: str, names: dict[str, Any]) -> None:
+        first, *rest = dotted.split(".")
+        try:
+            original = reduce(getattr, rest, names[first])
+        except (KeyError, AttributeError):  # A later statement may yet bind it.
+            return
+        if isinstance(original, BaseChatModel):
+            chat_models.stand_in_for(type(original))
+            return
+        for function in reversed(list(_functions(original))):
+            self._swap(function)
+        has_code = isinstance(getattr(original, "__func__", original), FunctionType)
+        if has_code or _is_tool(original) or not callable(original) or self._is_done(original):
+            return
+        substitute = self._for_object(original)
+        if substitute is original:
+            return
+        try:
+            if rest:
+                setattr(reduce(getattr, rest[:-1], names[first]), rest[-1], substitute)
+            else:
+                names[first] = substitute
+        except (TypeError, AttributeError):
+            raise UsageError(
+                f"{self._spec} cannot be replaced; name a function that calls it"
+            ) from None
+        for others in map(globals_of, list(sys.modules.values())):
+            others.update({name: substitute for name, one in others.items() if one is original})
+
+    def _is_done(self, original: object) -> bool:
+        if any(original is done for done in self._done):
+            return True
+        self._done.append(original)
+        return False
+
+    def _swap(self, function: FunctionType) -> FunctionType:
+        if not self._is_done(function):
+            is_async = inspect.iscoroutinefunction(inspect.unwrap(function))
+            _swap_code(function, self._hook(function, is_async), is_async)
+        return function
+
+    def _for_object(self, original: Any) -> Any:
+        """It changes in place if it can, which reaches whatever holds it. A class cannot."""
+        is_async = any(map(inspect.iscoroutinefunction, (original, type(original).__call__)))
+        hook = self._hook(original, is_async)
+
+        def substitute(*args: Any, **kwargs: Any) -> Any:
+            return hook(args, kwargs)
+
+        self._done.append(substitute)
+        vars(substitute)["__signature__"] = _signature(original)
+        if isinstance(original, partial):
+            original.__setstate__((substitute, (), {}, vars(original)))  # type: ignore[attr-defined]
+            return original
+        if not isinstance(original, type) and type(original).__flags__ & _HEAP_TYPE:
+            with suppress(TypeError, AttributeError, ValueError):
+                members = {"__call__": staticmethod(substitute), "__slots__": ()}
+                original.__class__ = type(type(original).__name__, (type(original),), members)
+                return original
+        return substitute
+
+    def _hook(self, original: Any, is_async: bool) -> _Hook:
+        signature = self.signature = _signature(original)
+
+        def about(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Json, str | None]:
+            bound = signature.bind(*args, **kwargs)
+            bound.apply_defaults()
+            given = {name: one for name, one in bound.arguments.items() if name not in _PLUMBING}
+            return key_argument(self.name, given)
+
+        def hook(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+            if self.is_effect:
+                arguments, key = about(args, kwargs)
+                perform(self.name, arguments, key=key)
+            return copy.deepcopy(self._result)
+
+        async def ahook(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+            if self.is_effect:
+                arguments, key = about(args, kwargs)
+                await aperform(self.name, arguments, key=key)
+            return copy.deepcopy(self._result)
+
+        return ahook if is_async else hook
 
 
-def _split(spec: str, flag: str) -> tuple[str, Json]:
-    function, equals, result = spec.partition("=")
-    return function, parse_json(result, f"the result in {flag} {function}") if equals else None
+def _is_tool(thing: Any) -> bool:
+    return issubclass(thing if isinstance(thing, type) else type(thing), BaseTool)
 
 
-def _bodies(original: Any, spec: str) -> list[Any]:
-    if isinstance(original, BaseTool):
-        bodies = [getattr(original, "func", None), getattr(original, "coroutine", None)]
-        return [body for body in bodies if body] or [type(original)._run]
-    if not callable(original):
-        raise UsageError(f"{spec} is a {type(original).__name__}, not a function")
-    return [getattr(original, "__func__", original)]
+def _functions(original: Any) -> Iterator[FunctionType]:
+    """Every body that `original` may run, each followed by those that it wraps."""
+    bodies = [original]
+    if _is_tool(original):
+        kind: Any = original if isinstance(original, type) else type(original)
+        methods = [one for one in (kind._run, kind._arun) if not _is_langchains(one)]
+        bodies = [getattr(original, "func", None), getattr(original, "coroutine", None), *methods]
+    for body in bodies:
+        while body is not None:
+            body = getattr(body, "__func__", body)
+            if isinstance(body, FunctionType):
+                yield body
+            body = inspect.getattr_static(body, "__wrapped__", None)
+
+
+def _is_langchains(method: Any) -> bool:
+    return bool(method.__module__.startswith("langchain_core."))
 
 
 def _signature(function: Any) -> inspect.Signature:
     try:
         return inspect.signature(function)
-    except ValueError:  # Some C functions have none.
+    except (TypeError, ValueError):  # Some C functions have none.
         return inspect.signature(lambda *args, **kwargs: None)
-
-
-def _substitute(spec: str, original: Any, hook: _Hook, ahook: _Hook) -> None:
-    for body in _bodies(original, spec):
-        is_async = inspect.iscoroutinefunction(inspect.unwrap(body))
-        if isinstance(body, FunctionType):
-            _swap_code(body, ahook if is_async else hook, is_async)
-        else:
-            _rebind(spec, body, ahook if is_async else hook)
 
 
 def _swap_code(function: FunctionType, hook: _Hook, is_async: bool) -> None:
@@ -106,25 +211,7 @@ def _swap_code(function: FunctionType, hook: _Hook, is_async: bool) -> None:
     outer = compile(source, "<thawline>", "exec").co_consts[0]
     code = next(constant for constant in outer.co_consts if inspect.iscode(constant))
     constants = tuple(hook if constant == "hook" else constant for constant in code.co_consts)
-    vars(function)["__signature__"] = inspect.signature(function)
+    vars(function).update(
+        __signature__=inspect.signature(function), _thawline_code=function.__code__
+    )
     function.__code__ = code.replace(co_consts=constants, co_name=function.__name__)
-
-
-def _rebind(spec: str, original: Any, hook: _Hook) -> None:
-    """A class, a C function or a callable object has no code to swap, so its names change."""
-
-    def substitute(*args: Any, **kwargs: Any) -> Any:
-        return hook(args, kwargs)
-
-    owner, dotted = import_module_of(spec)
-    *parents, last = dotted.split(".")
-    for parent in parents:
-        owner = getattr(owner, parent)
-    try:
-        setattr(owner, last, substitute)
-    except (TypeError, AttributeError):
-        raise UsageError(f"{spec} cannot be replaced; name a function that calls it") from None
-    for module in list(sys.modules.values()):
-        names = getattr(module, "__dict__", {})
-        for name in [name for name, value in names.items() if value is original]:
-            names[name] = substitute

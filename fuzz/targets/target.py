@@ -43,6 +43,9 @@ class Target:
     env: dict[str, str] = field(default_factory=dict)
     allow: tuple[str, ...] = ()
     stream: bool = False
+    # Not in the `repr`, which names a case's file: they differ by machine, and the case does not.
+    writable: tuple[str, ...] = field(default=(), repr=False)
+    allow_processes: tuple[str, ...] = field(default=(), repr=False)
 
 
 def check_names(target: Target) -> None:

@@ -1,9 +1,10 @@
 """The user's app as a worker holds it: imported unmodified, with its doors to the world shut."""
 
 import copy
-import os
+import inspect
 from collections.abc import Callable
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -14,18 +15,18 @@ from langgraph.store.postgres import PostgresStore
 from psycopg.conninfo import conninfo_to_dict
 
 from thawline.fuzz.errors import UsageError
-from thawline.fuzz.targets import chat_models, handling, substitutes, tools
-from thawline.fuzz.targets.graph_source import Do, GraphSource, has_async_parts, resolve
+from thawline.fuzz.postgres.server import NO_OWN_DATABASE
+from thawline.fuzz.targets import chat_models, handling, node_cache, substitutes, tools
+from thawline.fuzz.targets.environment import Environment
+from thawline.fuzz.targets.graph_source import Do, GraphSource, has_async_parts, parts_of, resolve
 from thawline.fuzz.targets.importing import blamed_on, explain, import_object
 from thawline.fuzz.targets.savers import connect_options
-from thawline.fuzz.targets.secrets import find_secrets
-from thawline.fuzz.targets.subject import Subject
+from thawline.fuzz.targets.subject import Ledger, Subject
 from thawline.fuzz.targets.target import Target
-from thawline.fuzz.worker import world
+from thawline.fuzz.worker import acts, world
 from thawline.fuzz.worker.guarding import Guarding, Request, Saver
-from thawline.fuzz.worker.protocol import Access, Traits
+from thawline.fuzz.worker.protocol import Access, Begin, Traits
 from thawline.models.moves import Setup
-from thawline.models.reference import Effect
 
 _STORE_ITEMS_MAX = 10_000
 
@@ -36,25 +37,35 @@ class UserApp(Subject):
         self._access = access
         self._url = as_url(access.dsn)
         self._prefers_async = False
-        os.environ.update({k: v.replace("{dsn}", self._url) for k, v in target.env.items()})
-        spec = resolve(target.app)
+        self._parts: dict[str, tuple[str, ...]] = {}
+        self._config = _as_config(target.config)
+        self._environment = Environment(target, self._url)
+        spec, variables = resolve(target.app)
         chat_models.install(target.replies)
         tools.install(target.read_only)
-        for stub in target.stubs:
-            substitutes.stub(stub)
-        self._effects = dict(map(substitutes.declare_effect, target.effects))
-        self._note_keys()
-        self._source = GraphSource(spec)
-        self._handlers = handling.load_handlers(target.handlers) if target.handlers else None
-        self._invariants = {spec: import_object(spec) for spec in target.invariants}
-        for name, invariant in self._invariants.items():
-            handling.check_parameters(invariant, ("ledger", "state"), f"--invariant {name}")
-        self._context = target.context
-        if target.context_from:
-            context = import_object(target.context_from)
-            with blamed_on(f"--context {target.context_from}"):
-                self._context = context() if callable(context) else context
-        self._config = _as_config(target.config)
+        acts.install(bool(target.allow))
+        node_cache.install(Path(access.folder, "cache"))
+        world.surroundings.has_invariants = bool(target.invariants)
+        with self._environment.loading(variables):
+            self._effects = substitutes.install(target.effects, target.stubs)
+            self._note_keys()
+            self._source = GraphSource(spec)
+            self._handlers = handling.load_handlers(target.handlers) if target.handlers else None
+            if access.is_shared:
+                self._check_it_gets_no_dsn()
+            self._invariants = {spec: import_object(spec) for spec in target.invariants}
+            for name, invariant in self._invariants.items():
+                handling.check_parameters(invariant, ("ledger", "state"), f"--invariant {name}")
+            if target.context_from:
+                context = import_object(target.context_from)
+                with blamed_on(f"--context {target.context_from}"):
+                    self._environment.context = context() if callable(context) else context
+
+    def _check_it_gets_no_dsn(self) -> None:
+        """Another driver, or a child process, would send its SQL unseen."""
+        functions = filter(None, (getattr(self._handlers, role, None) for role in handling.ROLES))
+        if any("dsn" in inspect.signature(function).parameters for function in functions):
+            raise UsageError(f"a handler takes `dsn`, so {NO_OWN_DATABASE}")
 
     def _note_keys(self) -> None:
         for text in self._target.effect_keys:
@@ -78,7 +89,7 @@ class UserApp(Subject):
             items = graph.store.search((), limit=_STORE_ITEMS_MAX)
             do(False, lambda: [store.put(item.namespace, item.key, item.value) for item in items])
         self.attach(graph, saver, store)
-        self._prefers_async = has_async_parts(graph)
+        self._prefers_async, self._parts = has_async_parts(graph), dict(parts_of(graph))
         self._run_hook("setup", graph, setup, do)
         return graph
 
@@ -86,10 +97,11 @@ class UserApp(Subject):
         # In place, since the app's handlers may hold this very object.
         graph.checkpointer, graph.store = saver, store
 
-    def reset(self, graph: Any, setup: Setup, do: Do) -> None:
-        if graph.cache is not None:
-            graph.cache.clear()
-        self._run_hook("reset", graph, setup, do)
+    def begin_run(self, graph: Any, begin: Begin, do: Do) -> None:
+        chat_models.begin_run(begin)
+        if not begin.replaces_crashed:
+            node_cache.clear()
+            self._run_hook("reset", graph, begin.setup, do)
 
     def _run_hook(self, role: str, graph: Any, setup: Setup, do: Do) -> None:
         hook: Callable[..., Any] | None = getattr(self._handlers, role, None)
@@ -100,7 +112,8 @@ class UserApp(Subject):
                 do(on_loop, lambda: run(hook, self._offered(graph)))
 
     def _offered(self, graph: Any) -> dict[str, Any]:
-        return {"dsn": self._url, "graph": graph, "checkpointer": graph.checkpointer}
+        offered = {"graph": graph, "checkpointer": graph.checkpointer}
+        return offered if self._access.is_shared else offered | {"dsn": self._url}
 
     def traits(self) -> Traits:
         handlers = self._handlers
@@ -110,9 +123,10 @@ class UserApp(Subject):
             takes_one_answer=handlers is not None,
             may_continue=handlers is None or handlers.proceed is not None,
             declared_effects=tuple(self._effects),
-            has_invariants=bool(self._invariants),
+            invariants=tuple(spec.rpartition(":")[2] for spec in self._invariants),
+            nodes=tuple(self._parts),
+            tools=tuple(tool for names in self._parts.values() for tool in names),
             resets=bool(handlers and handlers.reset),
-            secrets=find_secrets(self._target, self._context, {"dsn": self._url, **os.environ}),
         )
 
     def config(self, thread_id: str, pinned: Any) -> RunnableConfig:
@@ -121,7 +135,8 @@ class UserApp(Subject):
         return config  # type: ignore[no-any-return]
 
     def options(self) -> dict[str, Any]:
-        return {} if self._context is None else {"context": self._context}
+        context = self._environment.context
+        return {} if context is None else {"context": context}
 
     def call(self, graph: Any, guarding: Guarding, request: Request, use_async: bool) -> Any:
         # A run from an earlier checkpoint is an operator's doing, which no handler offers.
@@ -132,8 +147,8 @@ class UserApp(Subject):
         graph = handling.Streaming(graph) if self._target.stream else graph
         return super().call(graph, guarding, request, use_async)
 
-    def violations(self, ledger: tuple[Effect, ...], state: Any) -> tuple[tuple[str, str], ...]:
-        entries = [{"name": effect.name, "arguments": effect.arguments} for effect in ledger]
+    def violations(self, ledger: Ledger, state: Any) -> tuple[tuple[str, str], ...]:
+        entries = [{"name": name, "arguments": arguments} for name, arguments in ledger]
         broken = []
         for spec, invariant in self._invariants.items():
             name = spec.rpartition(":")[2]

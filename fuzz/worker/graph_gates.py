@@ -14,6 +14,7 @@ from langchain_core.tracers.context import register_configure_hook
 from langgraph.config import get_config
 from langgraph.errors import GraphInterrupt
 
+from thawline.fuzz.worker import acts
 from thawline.fuzz.worker.calls import Call, agate, gate, gated_call, reports
 from thawline.fuzz.worker.plain import plain, show
 from thawline.fuzz.worker.protocol import Heard, Raised, RunBegan, TaskEntered
@@ -138,6 +139,7 @@ def install() -> None:
         namespace = current_namespace()
         position = call.positions[namespace]
         call.positions[namespace] += 1
+        acts.before_question(call, namespace, position)
         try:
             answer = original(value, *args, **kwargs)
         except GraphInterrupt as raised:

@@ -8,7 +8,7 @@ from thawline.fuzz.errors import UsageError
 from thawline.fuzz.targets.importing import blamed_on
 from thawline.fuzz.targets.savers import SHALLOW_CLASSES, STOCK_CLASSES
 from thawline.fuzz.targets.target import is_users
-from thawline.fuzz.worker import endings, saver_gates
+from thawline.fuzz.worker import endings, open_files, own_sql, refusals, saver_gates
 from thawline.fuzz.worker.calls import Call, reports
 from thawline.fuzz.worker.graph_gates import Watcher, watcher
 from thawline.fuzz.worker.host import Host
@@ -29,6 +29,8 @@ class GraphHost(Host):
         target = load.target
         if is_users(target.app):
             self.link.network = Network(load.access.dsn, target.allow)
+            if load.access.is_shared:
+                self.link.check_statement = own_sql.refuse
         with self._naming_refusals():
             self._parts: Parts = self.do(False, lambda: Parts(target, load.access))
             modes = self._parts.savers.modes()
@@ -46,8 +48,12 @@ class GraphHost(Host):
             traits=self._parts.app.traits(),
             libraries=self.libraries(),
         )
+        self._removed_at_load = open_files.removed_files() if load.confinement else None
+        self._holds_removed_file = False
 
     def prepare(self, begin: Begin) -> None:
+        if self._removed_at_load is not None:
+            self._holds_removed_file = not open_files.removed_files() <= self._removed_at_load
         self._retire_cut_rigs()
         for rig in self._retired:
             with suppress(Exception):  # Its connections are broken.
@@ -55,30 +61,27 @@ class GraphHost(Host):
         self._retired.clear()
         rig = self._rig(begin.setup.use_async)
         rig.build(begin.setup, self.do)
-        if not begin.replaces_crashed:
-            self._parts.app.reset(rig.graph, begin.setup, self.do)
+        self._parts.app.begin_run(rig.graph, begin, self.do)
 
     def drive(self, drive: Drive) -> Progress:
         progress = super().drive(drive)
-        network = self.link.network
-        if network and network.refusal:
+        if refusals.last:
             # A pool connects on threads of its own, and its caller merely times out.
             failed = any(
                 getattr(report, "error", "") == "PoolTimeout" for report in progress.reports
             )
-            if network.refused_a_call or failed:
-                raise UsageError(network.refusal)
-        return progress
+            if refusals.met_by_a_call or failed:
+                raise UsageError(refusals.last)
+        return progress._replace(holds_removed_file=True) if self._holds_removed_file else progress
 
     @contextmanager
     def _naming_refusals(self) -> Iterator[None]:
         try:
             yield
         except UsageError as error:
-            refusal = self.link.network and self.link.network.refusal
-            if not refusal or refusal in str(error):
+            if not refusals.last or refusals.last in str(error):
                 raise
-            raise UsageError(f"{error}; before that, {refusal}") from None
+            raise UsageError(f"{error}; before that, {refusals.last}") from None
 
     def start(self, number: int, order: Order) -> None:
         begin = self.begin

@@ -4,7 +4,7 @@ import itertools
 import os
 import select
 import socket
-from collections.abc import Generator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from contextlib import suppress
 from typing import Any
 from weakref import WeakKeyDictionary, WeakSet
@@ -30,6 +30,7 @@ class Link:
         self.access = access
         self.backends = Backends(access.direct_dsn)
         self.network: Network | None = None
+        self.check_statement: Callable[[], None] = lambda: None
         self.connected = True
         self.was_cut = False
         self.batches = False

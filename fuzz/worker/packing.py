@@ -6,7 +6,9 @@ converting come first in their classes, and the rest are passed on by position.
 """
 
 import pickle
+from dataclasses import fields
 from functools import partial
+from operator import attrgetter
 from typing import Any, get_args
 
 from thawline.fuzz.worker.protocol import (
@@ -27,6 +29,7 @@ from thawline.models.moves import Gate, Setup
 _PARTS: tuple[Any, ...] = (*get_args(Report), Snapshot)
 _CODES = {kind: code for code, kind in enumerate(_PARTS)}
 
+_setup_fields = attrgetter(*(field.name for field in fields(Setup)))
 _new = tuple.__new__
 _new_gate = partial(_new, Gate)
 
@@ -40,7 +43,7 @@ def pack_command(command: Command) -> bytes:
         order = order.kind, order.input, answers, *order[3:]
     begin: Any = command.begin
     if begin:
-        setup = begin.setup.durability, begin.setup.use_async, begin.setup.program
+        setup = _setup_fields(begin.setup)
         begin = setup, *begin[1:]
     return pickle.dumps((tuple(command.world), command.call, order, begin, *command[4:]))
 

@@ -7,6 +7,8 @@ import pickle
 import re
 import uuid
 from collections.abc import Mapping
+from decimal import Decimal
+from pathlib import PosixPath
 from typing import Any
 
 from langchain_core.messages import BaseMessage
@@ -18,6 +20,10 @@ from thawline.models.values import Json, canonical, mask
 
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 _DEPTH_MAX = 40
+_KEPT_AS_GIVEN = (
+    *(type(None), bytes, Decimal, PosixPath, uuid.UUID),
+    *(datetime.datetime, datetime.date, datetime.time, datetime.timedelta),
+)
 
 _thread_id = "<thread>"
 
@@ -82,6 +88,27 @@ def _opened(value: Any) -> Any:
     if isinstance(value, uuid.UUID):
         return str(value)
     return _ADDRESS.sub("", repr(value))
+
+
+def as_given(value: Any, depth: int = 0) -> Any:
+    """Shaped like `plain(value)`, but with the ids and times that the state has too."""
+    if depth > _DEPTH_MAX:
+        return "<deep>"
+    if isinstance(value, enum.Enum):
+        return as_given(value.value, depth)
+    if isinstance(value, BaseMessage):
+        return _plain_message(value, depth) | {"content": as_given(value.content, depth + 1)}
+    if isinstance(value, set | frozenset):
+        return sorted((as_given(item, depth + 1) for item in value), key=repr)
+    if type(value) in _KEPT_AS_GIVEN:
+        return value
+    if isinstance(value, str):
+        return "".join(value)
+    if isinstance(value, Mapping):
+        return {str(key): as_given(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [as_given(item, depth + 1) for item in value]
+    return plain(value) if isinstance(value, int | float) else as_given(_opened(value), depth + 1)
 
 
 def show(question: Interrupt) -> Shown:

@@ -9,7 +9,6 @@ from typing import Literal, NamedTuple, TypeAlias
 from thawline.fuzz.targets.target import Target
 from thawline.models.history import CallKind, Checkpoint, Status
 from thawline.models.moves import Disturbance, Gate, Setup
-from thawline.models.reference import Effect
 from thawline.models.values import Json
 
 HEADER_BYTES = 4
@@ -30,10 +29,26 @@ class Access:
     dsn: str
     direct_dsn: str
     """The same, but never through PgBouncer."""
+    folder: str = ""
+    """Shared by the workers, for savers and caches that keep files."""
+    is_shared: bool = False
+    """The run has only a schema, in a database that holds other things."""
 
     @property
     def pooled(self) -> bool:
         return self.dsn != self.direct_dsn
+
+
+@dataclass(frozen=True)
+class Confinement:
+    """What a worker must do to itself before it imports a user's app."""
+
+    view: tuple[int, str] | None
+    """The first process and the root of the private view, if the system offers one."""
+    temporary: str
+    writable: tuple[str, ...]
+    ports: tuple[int, ...]
+    uses_landlock: bool
 
 
 @dataclass(frozen=True)
@@ -45,6 +60,7 @@ class Load:
     create_tables: bool
     host: str = GRAPH_HOST
     """The `Host` subclass that serves the worker."""
+    confinement: Confinement | None = None
     # As they are now: a test may have changed them since the zygote started.
     folder: str = field(default_factory=os.getcwd)
     environment: dict[str, str] = field(default_factory=lambda: dict(os.environ))
@@ -59,10 +75,12 @@ class Traits:
     takes_one_answer: bool = False
     may_continue: bool = True
     declared_effects: tuple[str, ...] = ()
-    has_invariants: bool = False
+    invariants: tuple[str, ...] = ()
+    nodes: tuple[str, ...] = ()
+    tools: tuple[str, ...] = ()
+    """Those of its tool nodes."""
     resets: bool = False
     """It has a hook that each worker must run before a run's first call."""
-    secrets: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -107,6 +125,8 @@ class Begin(NamedTuple):
     replaces_crashed: bool = False
     narrates: bool = False
     """Print each gate, since the worker may not live to report it."""
+    lists_tools: bool = False
+    """Report what is bound to each model."""
 
 
 class World(NamedTuple):
@@ -139,8 +159,8 @@ class Order(NamedTuple):
     """The `configurable` of an earlier checkpoint."""
     with_past: bool = False
     with_stored: bool = False
-    ledger: tuple[Effect, ...] | None = None
-    """Check the user's invariants against this and the state."""
+    ledger: tuple[tuple[str, object], ...] | None = None
+    """Check the user's invariants against the state and these effects, by name and arguments."""
 
 
 class Drive(NamedTuple):
@@ -216,6 +236,44 @@ class Performed(NamedTuple):
     name: str
     arguments: Json
     key: str | None
+    as_given: object = None
+    """The arguments with their ids and times, for the user's invariants."""
+
+
+class Acted(NamedTuple):
+    """A tool has changed the outside world, and now calls `interrupt()`."""
+
+    call: int
+    namespace: str
+    position: int
+    tool: str
+    how: str
+
+
+class Bound(NamedTuple):
+    """A tool as a model is told of it."""
+
+    name: str
+    schema: Json
+    has_body: bool
+    """False for a mere schema, such as that of a structured reply."""
+
+
+class ToolsOffered(NamedTuple):
+    """The stand-in model was called with these tools."""
+
+    tools: tuple[Bound, ...]
+    is_forced: bool
+    is_scripted: bool
+    chosen: str | None
+
+
+class ToolLeft(NamedTuple):
+    """A tool's body was left."""
+
+    name: str
+    how: Literal["returned", "asked", "raised"]
+    error: str = ""
 
 
 CheckpointFields: TypeAlias = tuple[str, str, str | None, int, frozenset[str]]
@@ -268,7 +326,18 @@ class Snapshot(NamedTuple):
 
 
 Report: TypeAlias = (
-    RunBegan | RootLoaded | TaskEntered | Raised | Heard | Performed | Put | Streamed | Returned
+    RunBegan
+    | RootLoaded
+    | TaskEntered
+    | Raised
+    | Heard
+    | Performed
+    | Acted
+    | ToolsOffered
+    | ToolLeft
+    | Put
+    | Streamed
+    | Returned
 )
 
 
@@ -289,7 +358,30 @@ class Progress(NamedTuple):
     now: float
     reached: bool
     blocked: frozenset[str]
+    holds_removed_file: bool = False
+    """A file that an earlier run made is still open here, though the reset has removed it."""
 
 
-Command: TypeAlias = Load | Drive | Poll
-Answer: TypeAlias = Ready | Unusable | Broken | Progress
+@dataclass(frozen=True)
+class SecretsFound:
+    """Sent ahead of the answer, so that the driver knows them even if loading fails."""
+
+    places: Mapping[str, str]
+    """Where each secret comes from."""
+
+
+@dataclass(frozen=True)
+class DigestWanted:
+    """Sent in the middle of a command. The worker waits for the `Digest`."""
+
+
+@dataclass(frozen=True)
+class Digest:
+    """Each part changes with what the app's files, or its tables, hold."""
+
+    files: str
+    rows: str
+
+
+Command: TypeAlias = Load | Drive | Poll | Digest
+Answer: TypeAlias = Ready | Unusable | Broken | Progress | SecretsFound | DigestWanted

@@ -12,14 +12,13 @@ from thawline.fuzz.guarded.registry import GUARDS
 from thawline.fuzz.targets.graph_source import Do
 from thawline.fuzz.targets.importing import blamed_on, import_object
 from thawline.fuzz.targets.savers import SaverSource, connect_options
-from thawline.fuzz.targets.subject import BuiltIn, Subject
+from thawline.fuzz.targets.subject import BuiltIn, Ledger, Subject
 from thawline.fuzz.targets.target import Target, is_users
 from thawline.fuzz.targets.user_app import UserApp
 from thawline.fuzz.worker import saver_gates
 from thawline.fuzz.worker.guarding import Guarding, Request, Saver
 from thawline.fuzz.worker.protocol import Access, Begin, Order
 from thawline.models.moves import Setup
-from thawline.models.reference import Effect
 
 
 class Parts:
@@ -95,7 +94,7 @@ class Rig:
             self._program = setup.program
         app.attach(self.graph, self._guarded_saver, self._store)
 
-    def violations(self, ledger: tuple[Effect, ...], state: Any) -> tuple[tuple[str, str], ...]:
+    def violations(self, ledger: Ledger, state: Any) -> tuple[tuple[str, str], ...]:
         return self._parts.app.violations(ledger, state)
 
     def config(self, begin: Begin, pinned: Any = None) -> RunnableConfig:

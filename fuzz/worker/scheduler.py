@@ -3,10 +3,11 @@
 import os
 
 from thawline.fuzz.postgres.backends import Backends
+from thawline.fuzz.worker import children
 from thawline.fuzz.worker.baton import BATON, Timer
 from thawline.fuzz.worker.calls import Call, Hold
 from thawline.fuzz.worker.clock import WallClock
-from thawline.fuzz.worker.loops import SOCKET_WAIT_SECONDS, wake_on_sockets
+from thawline.fuzz.worker.loops import SOCKET_WAIT_SECONDS, has_open_sockets, wake_on_sockets
 from thawline.fuzz.worker.protocol import NARRATION, Drive
 from thawline.models.moves import Gate, GateKind, can_disturb
 
@@ -48,7 +49,9 @@ class Scheduler:
                 return True
         holds = open_holds(call, self._calls)
         if not holds:
-            return not call.replied and (self._hear_sockets() or self._sleep())
+            return not call.replied and (
+                self._await_children() or self._hear_sockets() or self._sleep()
+            )
         hold = holds[0] if len(holds) == 1 else min(holds, key=_rank)
         if hold.label == self._drive.until and self._may_disturb(hold):
             self.reached = hold
@@ -69,6 +72,21 @@ class Scheduler:
         if then == "cancel" and self._call.cancel is None:
             return False
         return then is not None and can_disturb(then, hold.kind)
+
+    def _await_children(self) -> bool:
+        """While a child process of the call runs, the call's timers follow real time."""
+        call, timers = self._call, timers_of(self._call)
+        is_waiting = timers or (self._drive.patient and has_open_sockets())
+        if call.lock_waits or not (is_waiting and children.running(call)):
+            return False
+        if not wake_on_sockets(0):
+            children.really_sleep(children.POLL_SECONDS)
+            for timer in timers:
+                timer.deadline -= children.POLL_SECONDS
+                if timer.deadline <= BATON.monotonic:
+                    BATON.timers.remove(timer)
+                    timer.fire()
+        return True
 
     def _hear_sockets(self) -> bool:
         naps = any(t.deadline <= BATON.monotonic + _NAP_SECONDS_MAX for t in timers_of(self._call))

@@ -45,6 +45,7 @@ def install(link: Link) -> None:
     def statement(cursor: Any, query: Any, *args: Any, **kwargs: Any) -> str:
         text = query.as_string(cursor) if isinstance(query, sql.Composable) else query
         text = text.decode(errors="replace") if isinstance(text, bytes) else str(text)
+        link.check_statement()
         link.note_settings(cursor.connection, text)
         return summarise(text)
 

@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from functools import wraps
 from typing import Any, TypeVar, cast
 
+from thawline.fuzz.worker import acts
 from thawline.fuzz.worker.calls import Call, agate, gate, gated_call, reports
 from thawline.fuzz.worker.graph_gates import current_namespace, task_label
-from thawline.fuzz.worker.plain import plain
+from thawline.fuzz.worker.plain import as_given, plain
 from thawline.fuzz.worker.protocol import Performed
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -21,6 +22,7 @@ class Surroundings:
     worker_name: str = "A"
     effects_run: set[str] = field(default_factory=set)
     key_arguments: dict[str, str] = field(default_factory=dict)
+    has_invariants: bool = False
 
 
 surroundings = Surroundings()
@@ -51,27 +53,41 @@ class _Attempt:
         namespace = current_namespace()
         self._name = name
         self._effect = call.id, namespace, name, plain(arguments)
+        self._as_given = as_given(arguments) if surroundings.has_invariants else None
         self._has_inner_effect = False
         self.label = f"effect {name} in {task_label(call, namespace)}"
         if outer := _enclosing.get():
             outer._has_inner_effect = True
 
     @contextmanager
-    def happening(self, key: str | None, once_done: bool) -> Iterator[None]:
-        """A tool counts once it is done: it may ask first, or leave the work to another effect."""
-        if not once_done:
-            self._enter_in_ledger(key)
+    def happening(self, key: str | None, is_tool: bool) -> Iterator[None]:
         token = _enclosing.set(self)
         try:
-            yield
+            if is_tool:
+                yield from self._counting_afterwards(key)
+            else:
+                self._enter_in_ledger(key)
+                yield
         finally:
             _enclosing.reset(token)
-        if once_done and not self._has_inner_effect:
-            self._enter_in_ledger(key)
+
+    def _counting_afterwards(self, key: str | None) -> Iterator[None]:
+        """A tool counts once it is done: it may ask first, or leave the work to another effect."""
+        is_done = False
+        with acts.watching(self._name) as watch:
+            try:
+                yield
+                is_done = True
+            except FileNotFoundError:  # The second of two deletions finds nothing left.
+                is_done = watch.tried_to_remove
+                raise
+            finally:
+                if is_done and not self._has_inner_effect:
+                    self._enter_in_ledger(key)
 
     def _enter_in_ledger(self, key: str | None) -> None:
         surroundings.effects_run.add(self._name)
-        reports.append(Performed(*self._effect, key))
+        reports.append(Performed(*self._effect, key, self._as_given))
 
 
 def perform(
@@ -79,7 +95,7 @@ def perform(
     arguments: Any,
     body: Callable[[], Any] = lambda: None,
     key: str | None = None,
-    once_done: bool = False,
+    is_tool: bool = False,
 ) -> Any:
     """`key` is the app's own idempotency key, if it sends one."""
     call = gated_call()
@@ -89,7 +105,7 @@ def perform(
 
     def run(guard_key: str | None) -> Any:
         gate("effect", attempt.label)
-        with attempt.happening(guard_key or key, once_done):
+        with attempt.happening(guard_key or key, is_tool):
             return body()
 
     return call.guarding.effect(name, arguments, run)
@@ -100,7 +116,7 @@ async def aperform(
     arguments: Any,
     body: Callable[[], Awaitable[Any]] | None = None,
     key: str | None = None,
-    once_done: bool = False,
+    is_tool: bool = False,
 ) -> Any:
     call = gated_call()
     if call is None:
@@ -109,7 +125,7 @@ async def aperform(
 
     async def run(guard_key: str | None) -> Any:
         await agate("effect", attempt.label)
-        with attempt.happening(guard_key or key, once_done):
+        with attempt.happening(guard_key or key, is_tool):
             return await body() if body else None
 
     return await call.guarding.aeffect(name, arguments, run)

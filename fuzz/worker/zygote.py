@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import json
 import logging
 import os
 import pkgutil
@@ -14,8 +15,8 @@ from typing import TYPE_CHECKING
 
 from thawline.fuzz.driver.environment import WORKER_ENVIRONMENT
 from thawline.fuzz.errors import UsageError
-from thawline.fuzz.worker import clock, loops, threads
-from thawline.fuzz.worker.packing import pack_answer, unpack_command
+from thawline.fuzz.sandbox import linux
+from thawline.fuzz.worker import channel, children, clock, loops, threads
 from thawline.fuzz.worker.protocol import (
     GRAPH_HOST,
     HEADER_BYTES,
@@ -23,6 +24,7 @@ from thawline.fuzz.worker.protocol import (
     Broken,
     Drive,
     Load,
+    Poll,
     Unusable,
 )
 
@@ -30,11 +32,10 @@ if TYPE_CHECKING:
     from thawline.fuzz.worker.host import Host
 
 
-def _serve(channel: socket.socket) -> None:
-    incoming = channel.makefile("rb")
+def _serve() -> None:
     host: Host
-    while header := incoming.read(HEADER_BYTES):
-        command = unpack_command(incoming.read(int.from_bytes(header)))
+    while command := channel.receive():
+        assert isinstance(command, Load | Drive | Poll)
         answer: Answer
         try:
             if isinstance(command, Load):
@@ -47,8 +48,7 @@ def _serve(channel: socket.socket) -> None:
             answer = Unusable(str(error))
         except Exception:
             answer = Broken(traceback.format_exc())
-        message = pack_answer(answer)
-        channel.sendall(len(message).to_bytes(HEADER_BYTES) + message)
+        channel.send(answer)
 
 
 def _move_in(load: Load) -> None:
@@ -56,6 +56,28 @@ def _move_in(load: Load) -> None:
     os.environ.clear()
     os.environ.update(load.environment | WORKER_ENVIRONMENT)
     sys.path += [folder for folder in load.import_path if folder not in sys.path]
+    if load.confinement:
+        from thawline.fuzz.worker.confinement.entering import confine
+
+        confine(load.confinement, load.target.allow_processes)
+
+
+def _become_worker(driver: socket.socket, view: tuple[int, str] | None) -> None:
+    """The driver first hears the worker's process id, as it is outside the view."""
+    if view is None:
+        driver.sendall(os.getpid().to_bytes(HEADER_BYTES))
+    else:
+        linux.join_namespaces(view[0])
+        if pid := os.fork():  # Only a child is among the view's processes.
+            driver.sendall(pid.to_bytes(HEADER_BYTES))
+            driver.close()
+            os.wait()
+            return
+        os.chroot(view[1])
+        os.chdir("/")
+        linux.drop_capabilities()
+    channel.attach(driver)
+    _serve()
 
 
 def _warm(libraries: list[str]) -> None:
@@ -68,6 +90,7 @@ def _warm(libraries: list[str]) -> None:
 def main() -> None:
     control = socket.socket(fileno=int(sys.argv[1]))
     gc.disable()
+    children.install()
     threads.install()
     loops.install()
     clock.install()
@@ -84,21 +107,24 @@ def main() -> None:
         header, descriptors, _, _ = socket.recv_fds(control, HEADER_BYTES, 1)
         if not header:
             return
-        if size := int.from_bytes(header):
-            names = b""
-            while len(names) < size and (part := incoming.read(size - len(names))):
-                names += part
-            _warm(names.decode().split())
-        if (pid := os.fork()) == 0:
+        size, text = int.from_bytes(header), b""
+        while len(text) < size and (part := incoming.read(size - len(text))):
+            text += part
+        request = json.loads(text)
+        if request["warm"]:
+            _warm(request["warm"])
+        if os.fork() == 0:
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
             incoming.close()
             control.close()
             try:
-                _serve(socket.socket(fileno=descriptors[0]))
+                os.set_inheritable(descriptors[0], False)
+                _become_worker(socket.socket(fileno=descriptors[0]), request["view"])
+            except Exception:
+                traceback.print_exc()
             finally:
                 os._exit(0)
         os.close(descriptors[0])
-        control.sendall(pid.to_bytes(HEADER_BYTES))
 
 
 if __name__ == "__main__":

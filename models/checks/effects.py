@@ -9,7 +9,7 @@ from thawline.models.anomalies import Finding, Result, Unknown
 from thawline.models.checks.facts import Call, Facts, node_of, shown, times
 from thawline.models.checks.legal import LegalOutcomes
 from thawline.models.checks.state import fits_call, fits_read
-from thawline.models.history import Answered, Asked, EffectRan, TaskStarted
+from thawline.models.history import ActedBeforeAsking, Answered, Asked, EffectRan, TaskStarted
 from thawline.models.reference import Effect, Task
 from thawline.models.values import canonical, matches
 
@@ -108,6 +108,27 @@ def _why_repeated(facts: Facts, first: Entry, second: Entry) -> str:
     if facts.raced_before(second.index):
         return "racing calls"
     return "a later call runs a finished task again"
+
+
+def check_tools_ask_before_they_act(facts: Facts, legal: LegalOutcomes) -> Iterator[Result]:
+    """What a tool does above its `interrupt()` changes nothing the second time.
+
+    Only lone calls count, since a change cannot be traced to one of two that overlap.
+    """
+    first_calls: dict[tuple[Task, int, str], Call] = {}
+    for _, acted in () if facts.edits else facts.each(ActedBeforeAsking):
+        call = facts.calls[acted.call]
+        if not (call.ok and facts.alone(call)):
+            continue
+        first = first_calls.setdefault((acted.task, acted.position, acted.tool), call)
+        if first is not call:
+            yield Finding(
+                "duplicate-effect",
+                acted.tool,
+                RERUN_AFTER_QUESTION,
+                expected=f"{acted.tool} acts once in `{acted.task.path}`",
+                observed=f"it {acted.how} before it asks, in calls {first.number}, {call.number}",
+            )
 
 
 def check_no_lost_effect(facts: Facts, legal: LegalOutcomes) -> Iterator[Result]:

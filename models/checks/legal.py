@@ -98,7 +98,8 @@ class LegalOutcomes:
         given = [answer for call in calls for answer in call.started.answers]
         proceeds_max = sum(call.started.kind != "invoke" or not call.ok for call in calls)
         seen: set[object] = set()
-        stack: list[Script] = [(Input(*item),) for item in reversed(inputs.items())]
+        firm = [call for call in calls if self._is_firm(call)]
+        stack: list[Script] = [(step,) for step in reversed(_next_inputs(inputs, firm, (), ()))]
         while stack:
             script = stack.pop()
             turns, decisions, proceeds = _summarise(script)
@@ -118,8 +119,14 @@ class LegalOutcomes:
             at_breakpoint = not (outcome.finished or outcome.pending or outcome.error)
             if at_breakpoint and len(proceeds) < proceeds_max:
                 steps.append(Proceed())
-            steps += [Input(*item) for item in inputs.items() if item[0] not in turns]
+            steps += _next_inputs(inputs, firm, turns, outcome.pending)
             stack += [(*script, step) for step in reversed(steps)]
+
+    def _is_firm(self, call: Call) -> bool:
+        """It had the thread to itself, succeeded, and nothing undid it."""
+        facts = self._facts
+        is_undone = bool(facts.edits) or any(writer is call for writer, _ in facts.buried)
+        return call.ok and facts.alone(call) and not is_undone
 
     def _as_served(self, calls: list[Call]) -> list[Legal]:
         """The state after each call that applies, taken whole and in the order of their loads.
@@ -181,6 +188,26 @@ class LegalOutcomes:
 def _unordered(decisions: Iterable[_Decision]) -> Counter[tuple[Task, str]]:
     """Positions may be traded, but two questions that got the same answer are still two."""
     return Counter((task, answer) for task, _, answer in decisions)
+
+
+def _next_inputs(
+    inputs: dict[int, Json], firm: list[Call], turns: tuple[int, ...], pending: tuple[Question, ...]
+) -> list[Input]:
+    """No turn overtakes a firm call, or a long conversation would have too many orders to try."""
+    firm_turns = {call.started.turn for call in firm if call.started.kind == "invoke"}
+    open_places = {(question.task, question.position) for question in pending}
+    answered_in = {
+        call.started.turn
+        for call in firm
+        if any((asked.task, asked.position) in open_places for asked, _ in call.started.answers)
+    }
+    return [
+        Input(turn, value)
+        for turn, value in inputs.items()
+        if turn not in turns
+        and all((other in turns) == (other < turn) for other in firm_turns - {turn})
+        and not any(earlier < turn for earlier in answered_in)
+    ]
 
 
 def _step_of(call: Call, last: Legal | None) -> Step | None:

@@ -7,7 +7,8 @@ import pytest
 from support.runs import ending_of, events
 from thawline.fuzz.apps.catalog import generated_app
 from thawline.fuzz.reports.json_report import as_json
-from thawline.fuzz.search.campaign import Budget, fuzz
+from thawline.fuzz.search.budget import Budget
+from thawline.fuzz.search.campaign import fuzz
 from thawline.fuzz.search.plan import Plan
 from thawline.fuzz.search.polish import Polisher
 from thawline.fuzz.targets.target import GENERATED, Target

@@ -14,7 +14,8 @@ import psutil
 import pytest
 
 from thawline.fuzz.cases.store import read_case
-from thawline.fuzz.search.campaign import Budget, fuzz
+from thawline.fuzz.search.budget import Budget
+from thawline.fuzz.search.campaign import fuzz
 from thawline.fuzz.search.plan import Plan
 from thawline.fuzz.targets.target import Target
 

@@ -2,7 +2,8 @@ import pytest
 
 from support.enumerating import outcomes
 from thawline.fuzz.errors import UsageError
-from thawline.fuzz.search.campaign import Budget, fuzz
+from thawline.fuzz.search.budget import Budget
+from thawline.fuzz.search.campaign import fuzz
 from thawline.fuzz.search.exhaustive import Bounds, Enumeration, parse_bounds
 from thawline.fuzz.search.plan import Plan
 from thawline.fuzz.targets.target import Target

@@ -1,7 +1,8 @@
 import pytest
 
 from support.runs import planted
-from thawline.fuzz.search.campaign import Budget, fuzz
+from thawline.fuzz.search.budget import Budget
+from thawline.fuzz.search.campaign import fuzz
 from thawline.fuzz.search.plan import Plan
 from thawline.fuzz.targets.target import Target
 from thawline.models.moves import Resume

@@ -9,7 +9,8 @@ from packaging.specifiers import SpecifierSet
 
 from thawline.fuzz.cases.recording import versions
 from thawline.fuzz.cases.store import read_case
-from thawline.fuzz.search.campaign import Budget, Campaign
+from thawline.fuzz.search.budget import Budget
+from thawline.fuzz.search.campaign import Campaign
 from thawline.fuzz.targets.paths import located
 
 HERE = Path(__file__).parent

@@ -8,7 +8,7 @@ import pytest
 
 from thawline.fuzz.errors import UsageError
 from thawline.fuzz.nightly.coordinator import search_together
-from thawline.fuzz.search.campaign import Budget
+from thawline.fuzz.search.budget import Budget
 from thawline.fuzz.search.coverage import Coverage
 from thawline.fuzz.search.events import Finished, Found, Notice
 from thawline.fuzz.search.plan import Plan

@@ -8,7 +8,7 @@ from support.runs import ASK, LAST_PUT, answer
 from thawline.fuzz.cases.store import write_case
 from thawline.fuzz.nightly.memory import Memory
 from thawline.fuzz.nightly.night import Night
-from thawline.fuzz.search.campaign import Budget
+from thawline.fuzz.search.budget import Budget
 from thawline.fuzz.search.plan import Plan
 from thawline.fuzz.search.share import Share, Territory
 from thawline.fuzz.search.sweep import Sweep

@@ -10,7 +10,8 @@ from support.nights import descendants
 from thawline.fuzz.cases.store import read_case, write_case
 from thawline.fuzz.driver.lab import in_lab
 from thawline.fuzz.errors import UsageError
-from thawline.fuzz.search.campaign import Budget, fuzz
+from thawline.fuzz.search.budget import Budget
+from thawline.fuzz.search.campaign import fuzz
 from thawline.fuzz.search.events import Advanced, Notice
 from thawline.fuzz.search.plan import Plan
 from thawline.fuzz.targets.target import Target

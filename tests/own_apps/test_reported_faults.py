@@ -7,7 +7,8 @@ import pytest
 from packaging.version import Version
 
 from thawline.fuzz.driver.lab import Stopped
-from thawline.fuzz.search.campaign import Budget, Campaign
+from thawline.fuzz.search.budget import Budget
+from thawline.fuzz.search.campaign import Campaign
 from thawline.fuzz.search.explorer import Explorer
 from thawline.fuzz.search.plan import Plan
 from thawline.fuzz.targets.target import Target

@@ -1,0 +1,27 @@
+"""Gives each run a new thread id, so that nothing kept by thread reaches the next run."""
+
+import hashlib
+import itertools
+
+from thawline.fuzz.targets.target import Target, is_users
+
+_numbers = itertools.count()
+
+
+class ThreadIds:
+    def __init__(self, unique_prefix: str, target: Target) -> None:
+        self._can_repeat = is_users(target.app) and not (
+            target.allow or target.writable or target.allow_processes
+        )
+        """All that the app keeps is in the sandbox, so no earlier command has used an id."""
+        self._prefix, self._numbers = unique_prefix, _numbers
+        self.seed(0)
+
+    def seed(self, seed: int) -> None:
+        """Call before the first run. An app may hash the id, and go another way."""
+        if self._can_repeat:
+            self._prefix = f"thawline_{hashlib.sha256(str(seed).encode()).hexdigest()[:12]}"
+            self._numbers = itertools.count()
+
+    def new(self) -> str:
+        return f"{self._prefix}_t{next(self._numbers):08}"

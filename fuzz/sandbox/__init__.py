@@ -1,0 +1,1 @@
+"""Keeps a user's app from the real disk, the network and other processes."""

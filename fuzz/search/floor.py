@@ -1,0 +1,123 @@
+"""The floor: the least that a search must have tested before it may pass."""
+
+import json
+from contextlib import suppress
+
+from thawline.fuzz.search.acquaintance import Acquaintance
+from thawline.fuzz.search.conversations import Conversations
+from thawline.fuzz.search.coverage import Coverage, Untested
+from thawline.fuzz.search.goals import ANY_EFFECT, Goal, answer_goal, answers_along, input_goal
+from thawline.fuzz.search.plan import Plan
+from thawline.fuzz.worker.protocol import Traits
+from thawline.models.checks.facts import node_of, shown
+from thawline.models.reference import Answers
+
+FIRST_RUNS = Goal("search", "first runs")
+EXHAUSTIVE = Goal("search", "exhaustive")
+MORE = "allow more --time or --runs, or give neither"
+
+_STOPPED = Goal("connection", "connection")
+
+
+class Floor:
+    """Enters each goal in the coverage, with what to say if the search does not get to it."""
+
+    def __init__(self, plan: Plan, coverage: Coverage) -> None:
+        self._plan = plan
+        self._coverage = coverage
+        self._skipped = {spelling for name in plan.skip for spelling in _spellings(name)}
+
+    def want(self, goal: Goal, why: str, is_gap: bool = True) -> None:
+        is_skipped = goal.name in self._skipped
+        why = f"skipped; {why}" if is_skipped else why
+        self._coverage.wanted[goal] = Untested(goal, why, is_gap and not is_skipped)
+
+    def want_race(self, goal: Goal) -> None:
+        if "overlap" in self._plan.faults and goal not in self._coverage.wanted:
+            self.want(goal, f"it was not raced in {goal.place}; {MORE}")
+
+    def unused_skips(self) -> list[str]:
+        names = {goal.name for goal in self._coverage.wanted}
+        return [name for name in self._plan.skip if not names & _spellings(name)]
+
+    def lay(self, traits: Traits) -> None:
+        """What the user has asked for."""
+        plan = self._plan
+        for name in traits.declared_effects:
+            self.want(
+                Goal("effect", name),
+                "it never ran; give an --input, --answer or --replies that leads to it,"
+                f" or --skip {name}",
+            )
+        for turn, value in enumerate(plan.target.inputs):
+            self.want(input_goal(turn), f"no turn began with {shown(value, 60)}; {MORE}")
+        for answer in plan.target.answers:
+            self.want(answer_goal(answer), "no question received it; leave it out, or --skip it")
+        for name in traits.invariants:
+            self.want(
+                Goal("invariant", name),
+                "it never ran, since no run finished the thread; give an --answer that ends it",
+            )
+        if plan.contract == ANY_EFFECT.name:
+            self.want(ANY_EFFECT, "it counts only effects, and none ran; name one with --effect")
+        for fault in plan.faults:
+            self.want(Goal("fault", fault), f"it never fired; {MORE}")
+        for node in traits.nodes:
+            self.want(Goal("node", node), "no run reached it", is_gap=False)
+        for tool in set(traits.tools) - set(plan.target.read_only):
+            self.want(Goal("tool", tool), "no model called it", is_gap=False)
+
+    def add_tools(self, tools: Conversations) -> None:
+        for name in tools.scripted - set(self._plan.target.read_only):
+            self.want(Goal("tool", name), "no model called it", is_gap=False)
+        for name, tool in tools.tools.items():
+            if tool.bound.has_body and name not in self._plan.target.read_only:
+                why = f"the search did not get to it; {MORE}"
+                if name not in tools.returned:
+                    why = (
+                        f"{tools.errors.get(name, 'it never ran to its end')}; give it arguments"
+                        f" with --replies, replace it with --effect, or --skip {name}"
+                    )
+                self.want(Goal("tool", name), "it was not called" if name in self._skipped else why)
+        for name in sorted(tools.asking - set(self._plan.target.read_only)):
+            self.want(
+                Goal("tool", name, "above interrupt()"),
+                "its body is entered twice, since it calls interrupt(). Above that call, only"
+                " declared effects, files, tables and plain HTTP are watched",
+                is_gap=False,
+            )
+
+    def add_failed_answers(self, all_known: list[Acquaintance]) -> None:
+        """Raises the app's error for a given answer that no question takes."""
+        given = set(map(answer_goal, self._plan.target.answers))
+        working = {g for one in all_known for s in one.paths.scripts for g in answers_along(s)}
+        for known in all_known:
+            for script in known.paths.failed:
+                if not isinstance(step := script[-1], Answers):
+                    continue
+                (question, answer), call = step.given[0], known.reference.last_call(script)
+                goal, failure = answer_goal(answer), known.failure(script)
+                if goal in given - working:
+                    if not (call.raised_in_tool or goal.name in self._skipped):
+                        raise failure
+                    self.want(goal, str(failure))
+                else:
+                    # It was meant for this question after all, if an effect came of it.
+                    goal = answer_goal(answer, node_of(question.task))
+                    self.want(
+                        goal, str(failure), is_gap=call.ran_effect and not call.raised_in_tool
+                    )
+
+    def add_stopped_connections(self) -> None:
+        self.want(
+            _STOPPED,
+            "a child process or a C extension tried to connect, and was stopped; replace its"
+            " caller with --effect or --stub, name the address with --allow, or --skip connection",
+        )
+
+
+def _spellings(name: str) -> set[str]:
+    """An answer may be given as it was to `--answer`."""
+    with suppress(ValueError, RecursionError):
+        return {name, answer_goal(json.loads(name)).name}
+    return {name}

@@ -1,0 +1,111 @@
+"""The named things that a search is to test, and which of them a run or a script gets to."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from thawline.fuzz.driver.engine import Played
+from thawline.fuzz.search.paths import questions_of
+from thawline.fuzz.worker.protocol import ToolLeft
+from thawline.models.checks.facts import Call, Facts, node_of
+from thawline.models.history import Answered, Disturbed, EffectRan, Loaded, Moved, TaskStarted
+from thawline.models.moves import Resume, Thaw
+from thawline.models.reference import Answers, Question, Reference, Script
+from thawline.models.values import Json, canonical
+
+Kind: TypeAlias = Literal[
+    "input",
+    "answer",
+    "effect",
+    "question",
+    "tool",
+    "invariant",
+    "fault",
+    "contract",
+    "node",
+    "connection",
+    "search",
+]
+
+
+@dataclass(frozen=True, order=True)
+class Goal:
+    kind: Kind
+    name: str
+    place: str = ""
+    """Tells goals of one name apart, such as the turns in which an effect is to be raced."""
+
+
+ANY_EFFECT = Goal("contract", "at-most-once")
+
+
+def input_goal(turn: int) -> Goal:
+    return Goal("input", str(turn + 1))
+
+
+def answer_goal(answer: Json, place: str = "") -> Goal:
+    return Goal("answer", answer if isinstance(answer, str) else canonical(answer), place)
+
+
+def effect_race(name: str, turn: int) -> Goal:
+    return Goal("effect", name, f"turn {turn + 1}")
+
+
+def question_race(question: Question) -> Goal:
+    ordinal = f", question {question.position + 1}" * bool(question.position)
+    return Goal("question", node_of(question.task), f"turn {question.task.turn + 1}{ordinal}")
+
+
+def races_along(script: Script, reference: Reference) -> set[Goal]:
+    effects = reference.outcome(script).effects
+    races = {effect_race(effect.name, effect.task.turn) for effect in effects}
+    return races | set(map(question_race, questions_of(script)))
+
+
+def answers_along(script: Script) -> set[Goal]:
+    steps = (step for step in script if isinstance(step, Answers))
+    return {answer_goal(answer) for step in steps for _, answer in step.given}
+
+
+def is_gate_of(effect: str, gate: str) -> bool:
+    return gate.startswith(f"effect {effect} in ")
+
+
+def reached_by(played: Played) -> Iterator[Goal]:
+    facts = Facts(played.history)
+    yield from (Goal("fault", fault) for fault in played.needed)
+    yield from (Goal("node", node_of(event.task)) for _, event in facts.each(TaskStarted))
+    for _, ran in facts.each(EffectRan):
+        yield from (Goal("effect", ran.effect.name), ANY_EFFECT)
+    for report in played.tool_reports:
+        if isinstance(report, ToolLeft) and report.how == "returned":
+            yield Goal("tool", report.name)
+    for call in facts.calls.values():
+        if call.ok and call.started.kind == "invoke" and call.number in facts.last_checkpoints:
+            yield input_goal(call.started.turn)
+    served = {event.call for _, event in facts.each(Answered) if facts.calls[event.call].ok}
+    for move in (*played.moves, *played.ending):
+        if isinstance(move, Resume) and move.call in served:
+            yield from (answer_goal(reply.answer) for reply in move.replies)
+    for index, held in facts.each(Disturbed):
+        if held.how == "freeze" and _is_raced(facts, facts.calls[held.call], index):
+            yield from _races_at(facts, held, index)
+
+
+def _is_raced(facts: Facts, call: Call, held_at: int) -> bool:
+    """A second call was sent before it thawed, even one that then waited or was refused."""
+    thaws = (at for at, one in facts.each(Moved) if at > held_at and one.move == Thaw(call.number))
+    thawed_at = next(thaws, call.end)
+    return any(
+        held_at < other.start < thawed_at and not other.is_edit for other in facts.calls.values()
+    )
+
+
+def _races_at(facts: Facts, held: Disturbed, index: int) -> Iterator[Goal]:
+    call = facts.calls[held.call]
+    if held.gate.startswith("effect "):
+        name = held.gate.removeprefix("effect ").partition(" in ")[0]
+        yield effect_race(name, call.started.turn)
+    has_loaded = any(at < index and one.call == held.call for at, one in facts.each(Loaded))
+    if has_loaded and held.gate.startswith(("node ", "effect ", "model ")):
+        yield from (question_race(question) for question, _ in call.started.answers)

@@ -1,0 +1,1 @@
+"""What a worker does to itself so that a user's app touches nothing real."""
