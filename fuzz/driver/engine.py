@@ -212,7 +212,7 @@ class Engine:
         if self.pool.sandbox:
             await self.pool.reset_files()
             self.database.note_new_tables()
-        self.pool.zygote.trim_output()
+        self.pool.zygote.begin_run()
         thread_id, limit = job.thread_id or self.thread_ids.new(), self.hang_time
         stage = Stage(self.pool, self.database, job.setup, thread_id, job.randomness)
         stage.start()

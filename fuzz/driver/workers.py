@@ -3,7 +3,6 @@
 import fcntl
 import json
 import os
-import re
 import select
 import signal
 import socket
@@ -21,7 +20,6 @@ from thawline.fuzz.errors import EngineError, UsageError, ZygoteLost
 from thawline.fuzz.worker.packing import pack_command, unpack_answer
 from thawline.fuzz.worker.protocol import (
     HEADER_BYTES,
-    NARRATION,
     Broken,
     Command,
     Digest,
@@ -34,6 +32,7 @@ from thawline.fuzz.worker.protocol import (
 
 _OUTPUT_BYTES_MAX = 1 << 20
 _READ_BYTES = 1 << 16
+_PRINTED_BYTES_MAX = 2000
 _BLOCKING_MILLISECONDS_MAX = 20
 
 
@@ -117,7 +116,10 @@ class Worker:
 
 
 class Zygote:
-    def __init__(self, control: socket.socket, output: IO[bytes], folder: str) -> None:
+    def __init__(
+        self, control: socket.socket, output: IO[bytes], narration: IO[bytes], folder: str
+    ) -> None:
+        self._narration = narration
         self.folder = folder
         self._control = trio.SocketStream(trio.socket.from_stdlib_socket(control))
         self._output = output
@@ -149,22 +151,20 @@ class Zygote:
         return Worker(int.from_bytes(pid), ours, tag)
 
     def last_narrated(self) -> str | None:
-        size = os.fstat(self._output.fileno()).st_size
-        tail = os.pread(self._output.fileno(), _OUTPUT_BYTES_MAX, max(0, size - _OUTPUT_BYTES_MAX))
-        _, found, rest = tail.decode(errors="replace").rpartition(NARRATION)
-        return rest.partition("\n")[0] if found else None
+        last, is_whole, _ = os.pread(self._narration.fileno(), _READ_BYTES, 0).partition(b"\n")
+        return last.decode(errors="replace") if is_whole else None
 
-    def trim_output(self) -> None:
+    def begin_run(self) -> None:
+        self._narration.truncate(0)
         if os.fstat(self._output.fileno()).st_size > _OUTPUT_BYTES_MAX:
             self._output.truncate(_OUTPUT_BYTES_MAX // 2)
 
     def take_output(self) -> str:
         """The start of what the workers have printed since the last time."""
-        printed = os.pread(self._output.fileno(), _READ_BYTES, 0)
+        printed = os.pread(self._output.fileno(), _PRINTED_BYTES_MAX, 0)
         if printed:
             self._output.truncate(0)
-        text = printed.decode(errors="replace") + "…" * (len(printed) == _READ_BYTES)
-        return re.sub(f"\n{NARRATION}.*\n", "", text)
+        return printed.decode(errors="replace") + "…" * (len(printed) == _PRINTED_BYTES_MAX)
 
     def close(self) -> None:
         self._control.socket.close()
@@ -175,21 +175,23 @@ async def open_zygote() -> AsyncIterator[Zygote]:
     ours, theirs = socket.socketpair()
     with (
         tempfile.TemporaryFile("a+b") as output,
+        tempfile.TemporaryFile() as narration,
         tempfile.TemporaryDirectory(prefix="thawline-", ignore_cleanup_errors=True) as scratch,
     ):
         # Or what a worker prints after the file was emptied would follow a gap of zeros.
         fcntl.fcntl(output, fcntl.F_SETFL, os.O_APPEND)
+        shared = theirs.fileno(), narration.fileno()
         with theirs:
             process = await trio.lowlevel.open_process(
-                [sys.executable, "-P", "-m", "thawline.fuzz.worker.zygote", str(theirs.fileno())],
+                [sys.executable, "-P", "-m", "thawline.fuzz.worker.zygote", *map(str, shared)],
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
-                pass_fds=[theirs.fileno()],
+                pass_fds=shared,
                 env=os.environ | WORKER_ENVIRONMENT,
                 start_new_session=True,
             )
-        zygote = Zygote(ours, output, scratch)
+        zygote = Zygote(ours, output, narration, scratch)
         try:
             yield zygote
         finally:

@@ -31,7 +31,7 @@ from thawline.fuzz.search.events import (
 )
 from thawline.fuzz.search.exhaustive import Bounds, Enumeration
 from thawline.fuzz.search.explorer import Explorer, Verdict
-from thawline.fuzz.search.floor import EXHAUSTIVE, FIRST_RUNS, MORE, Floor
+from thawline.fuzz.search.floor import EXHAUSTIVE, FIRST_RUNS, Floor
 from thawline.fuzz.search.goals import Goal
 from thawline.fuzz.search.machine import run_batch
 from thawline.fuzz.search.opening import Opening
@@ -157,19 +157,17 @@ class Campaign:
         """Run a user's graph undisturbed, and learn from that what the floor is."""
         explorer, floor, first_runs = self._explorer, self._floor, self._explorer.first_runs
         if self._has_floor:
-            floor.want(FIRST_RUNS, "time ran out during the undisturbed ones; allow more --time")
-            floor.lay(explorer.engine.ready.traits)
-        if self._budget.bounds and self._has_floor:
-            floor.want(EXHAUSTIVE, f"it stopped before the bounds were exhausted; {MORE}")
-            for fault in itertools.filterfalse(self._budget.bounds.allow, explorer.plan.faults):
-                floor.want(Goal("fault", fault), "--bounds rules it out; leave it out of --faults")
-        if first_runs and self._has_floor:
-            first_runs.on_run = self._on_first_run
-            survey = first_runs.survey(explorer.plan.skip)
-            first_runs.on_run, self._conversations = lambda: None, survey.conversations
-            floor.add_tools(survey.tools)
-            floor.add_failed_answers(list(map(first_runs.known, survey.conversations)))
-        self._coverage.tested.add(FIRST_RUNS)
+            floor.want(FIRST_RUNS, "it ended during the undisturbed runs that come first")
+            survey = None
+            if first_runs:
+                first_runs.on_run = self._on_first_run
+                survey = first_runs.survey(explorer.plan.skip)
+                first_runs.on_run, self._conversations = lambda: None, survey.conversations
+            floor.lay(explorer.engine.ready.traits, self._budget.bounds)
+            if first_runs and survey:
+                floor.add_tools(survey.tools)
+                floor.add_failed_answers(list(map(first_runs.known, survey.conversations)))
+            self._coverage.tested.add(FIRST_RUNS)
         self._modes = self._choose_modes()
         self._setups = [
             Setup(durability, use_async)

@@ -1,11 +1,13 @@
 """The floor: the least that a search must have tested before it may pass."""
 
 import json
+from collections.abc import Iterable
 from contextlib import suppress
 
 from thawline.fuzz.search.acquaintance import Acquaintance
 from thawline.fuzz.search.conversations import Conversations
 from thawline.fuzz.search.coverage import Coverage, Untested
+from thawline.fuzz.search.exhaustive import Bounds
 from thawline.fuzz.search.goals import ANY_EFFECT, Goal, answer_goal, answers_along, input_goal
 from thawline.fuzz.search.plan import Plan
 from thawline.fuzz.worker.protocol import Traits
@@ -14,7 +16,7 @@ from thawline.models.reference import Answers
 
 FIRST_RUNS = Goal("search", "first runs")
 EXHAUSTIVE = Goal("search", "exhaustive")
-MORE = "allow more --time or --runs, or give neither"
+ENDED_FIRST = "the search ended first (see --time and --runs)"
 
 _STOPPED = Goal("connection", "connection")
 
@@ -32,16 +34,22 @@ class Floor:
         why = f"skipped; {why}" if is_skipped else why
         self._coverage.wanted[goal] = Untested(goal, why, is_gap and not is_skipped)
 
+    def expect(self, goals: Iterable[Goal]) -> None:
+        """The opening gets to these, given the time."""
+        for goal in self._coverage.wanted.keys() & set(goals):
+            if self._coverage.wanted[goal].is_gap:
+                self.want(goal, ENDED_FIRST)
+
     def want_race(self, goal: Goal) -> None:
         if "overlap" in self._plan.faults and goal not in self._coverage.wanted:
-            self.want(goal, f"it was not raced in {goal.place}; {MORE}")
+            self.want(goal, f"it was not raced in {goal.place}: {ENDED_FIRST}")
 
     def unused_skips(self) -> list[str]:
         names = {goal.name for goal in self._coverage.wanted}
         return [name for name in self._plan.skip if not names & _spellings(name)]
 
-    def lay(self, traits: Traits) -> None:
-        """What the user has asked for."""
+    def lay(self, traits: Traits, bounds: Bounds | None) -> None:
+        """What the user has asked for, each with what to do if no way leads to it."""
         plan = self._plan
         for name in traits.declared_effects:
             self.want(
@@ -50,7 +58,7 @@ class Floor:
                 f" or --skip {name}",
             )
         for turn, value in enumerate(plan.target.inputs):
-            self.want(input_goal(turn), f"no turn began with {shown(value, 60)}; {MORE}")
+            self.want(input_goal(turn), f"{shown(value, 60)} began no turn: {ENDED_FIRST}")
         for answer in plan.target.answers:
             self.want(answer_goal(answer), "no question received it; leave it out, or --skip it")
         for name in traits.invariants:
@@ -61,7 +69,10 @@ class Floor:
         if plan.contract == ANY_EFFECT.name:
             self.want(ANY_EFFECT, "it counts only effects, and none ran; name one with --effect")
         for fault in plan.faults:
-            self.want(Goal("fault", fault), f"it never fired; {MORE}")
+            is_allowed = bounds is None or bounds.allow(fault)
+            self.want(Goal("fault", fault), ENDED_FIRST if is_allowed else "--bounds rules it out")
+        if bounds:
+            self.want(EXHAUSTIVE, "it stopped before the bounds were exhausted")
         for node in traits.nodes:
             self.want(Goal("node", node), "no run reached it", is_gap=False)
         for tool in set(traits.tools) - set(plan.target.read_only):
@@ -72,7 +83,7 @@ class Floor:
             self.want(Goal("tool", name), "no model called it", is_gap=False)
         for name, tool in tools.tools.items():
             if tool.bound.has_body and name not in self._plan.target.read_only:
-                why = f"the search did not get to it; {MORE}"
+                why = ENDED_FIRST
                 if name not in tools.returned:
                     why = (
                         f"{tools.errors.get(name, 'it never ran to its end')}; give it arguments"

@@ -13,6 +13,7 @@ from thawline.fuzz.search.coverage import Coverage
 from thawline.fuzz.search.explorer import Explorer, Verdict
 from thawline.fuzz.search.floor import Floor
 from thawline.fuzz.search.goals import (
+    ANY_EFFECT,
     Goal,
     answers_along,
     effect_race,
@@ -36,6 +37,7 @@ from thawline.models.moves import (
     Start,
     needs,
 )
+from thawline.models.reference import Reference, Script
 
 _NUMBERS = re.compile(r" \(step -?\d+\)| #\d+")
 _NO_SECOND_CALL = "no second call can be sent; give the handlers a `proceed`, or --skip {}"
@@ -78,12 +80,21 @@ class Opening:
                 races = races_along(script, reference)
                 for goal in sorted(races):
                     self._floor.want_race(goal)
+                self._floor.expect(self._along(script, reference))
                 path = Schedule(setup, moves_of(script))
                 goals = races | answers_along(script) if self._paths else None
                 self._add(_Rank.PATH, partial(self._walk, path, goals))
                 self._paths.append(path)
         for fault in self._faults:
             self._add(_Rank.FAULT, partial(self._fire, fault))
+
+    def _along(self, script: Script, reference: Reference) -> Iterator[Goal]:
+        outcome = reference.outcome(script)
+        yield from answers_along(script)
+        for effect in outcome.effects:
+            yield from (Goal("effect", effect.name), ANY_EFFECT)
+        invariants = self._explorer.engine.ready.traits.invariants
+        yield from (Goal("invariant", name) for name in invariants if outcome.finished)
 
     def step(self) -> bool:
         """Take up one thing that is due. False if nothing is."""

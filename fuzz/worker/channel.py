@@ -1,5 +1,6 @@
 """The worker's end of its connection to the driver."""
 
+import os
 import socket
 from typing import BinaryIO
 
@@ -8,11 +9,17 @@ from thawline.fuzz.worker.protocol import HEADER_BYTES, Answer, Command
 
 _socket: socket.socket
 _incoming: BinaryIO
+_narration: int
 
 
-def attach(connected: socket.socket) -> None:
-    global _socket, _incoming
-    _socket, _incoming = connected, connected.makefile("rb")
+def attach(connected: socket.socket, narration: int) -> None:
+    global _socket, _incoming, _narration
+    _socket, _incoming, _narration = connected, connected.makefile("rb"), narration
+
+
+def narrate(gate: str) -> None:
+    """Leave the last gate where the driver can read it after this worker has hung or died."""
+    os.pwrite(_narration, f"{gate}\n".encode(errors="replace"), 0)
 
 
 def receive() -> Command | None:

@@ -19,8 +19,6 @@ EPOCH = 1_767_225_600.0
 
 GRAPH_HOST = "thawline.fuzz.worker.graph_host:GraphHost"
 
-NARRATION = "thawline passes "
-
 
 @dataclass(frozen=True)
 class Access:
@@ -124,7 +122,7 @@ class Begin(NamedTuple):
     """The time that each gate takes, so that checkpoint ids follow the order of the schedule."""
     replaces_crashed: bool = False
     narrates: bool = False
-    """Print each gate, since the worker may not live to report it."""
+    """Note each gate in a file, since the worker may not live to report it."""
     lists_tools: bool = False
     """Report what is bound to each model."""
 

@@ -1,14 +1,12 @@
 """Decides which gate of the driven call opens next."""
 
-import os
-
 from thawline.fuzz.postgres.backends import Backends
-from thawline.fuzz.worker import children
+from thawline.fuzz.worker import channel, children
 from thawline.fuzz.worker.baton import BATON, Timer
 from thawline.fuzz.worker.calls import Call, Hold
 from thawline.fuzz.worker.clock import WallClock
 from thawline.fuzz.worker.loops import SOCKET_WAIT_SECONDS, has_open_sockets, wake_on_sockets
-from thawline.fuzz.worker.protocol import NARRATION, Drive
+from thawline.fuzz.worker.protocol import Drive
 from thawline.models.moves import Gate, GateKind, can_disturb
 
 # Left alone, a saver call that has begun goes on, and saves land before the graph moves on.
@@ -61,7 +59,7 @@ class Scheduler:
         for one in holds:
             one.overtaken = one.delayed
         if self.narrates and hold.kind in ("node", "effect", "model"):
-            os.write(2, f"\n{NARRATION}{hold.label}\n".encode(errors="replace"))
+            channel.narrate(hold.label)
         call.holds.remove(hold)
         self._clock.advance(self._clock.tick_seconds)
         hold.release()

@@ -76,7 +76,7 @@ def _become_worker(driver: socket.socket, view: tuple[int, str] | None) -> None:
         os.chroot(view[1])
         os.chdir("/")
         linux.drop_capabilities()
-    channel.attach(driver)
+    channel.attach(driver, int(sys.argv[2]))
     _serve()
 
 
