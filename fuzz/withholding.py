@@ -25,7 +25,20 @@ _NEVER_SECRET = frozenset(
         *("anomaly", "subject", "do", "at", "task", "checkpoint", "worker", "mark", "state"),
         *("fate", "app", "guard", "saver", "handlers", "invariants", "context_from", "read_only"),
         *("effect_keys", "allow", "writable", "allow_processes", "nodes", "questions", "unknowns"),
-        *("fingerprints", "swept", "progress", "shrinking", "gate", "level", "op", "brief"),
+        *(
+            "fingerprints",
+            "swept",
+            "progress",
+            "shrinking",
+            "gate",
+            "level",
+            "op",
+            "brief",
+            "levels",
+            "previous_saver",
+            "calls",
+            "mended",
+        ),
     }
 )
 _FUNCS = ("effects", "stubs")

@@ -73,7 +73,7 @@ def _option(
     "seconds",
     "SECONDS",
     options.parse_seconds,
-    "For searching and shrinking. Default: 40, or no limit with --runs.",
+    "Default: 40, or as long as each level's minimum takes; no limit with --runs.",
     type=float,
 )
 @click.option("--runs", type=click.IntRange(1), metavar="N", help="Search this many runs a level.")
@@ -120,6 +120,7 @@ def gate(
         seed=secrets.randbelow(10**6) if seed is None else seed,
         seconds=_SECONDS if seconds is None and runs is None else seconds,
         runs=runs,
+        is_default=seconds is None and runs is None,
         findings_max=max_findings,
         previous_saver=previous,
         guard=guard or "none",

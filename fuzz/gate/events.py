@@ -22,6 +22,8 @@ class Brief:
     seconds: float | None = 40.0
     runs: int | None = None
     """Of each level's search. Shrinking comes on top."""
+    is_default: bool = False
+    """The user gave no limit, so `seconds` yields to each level's minimum of runs."""
     findings_max: int = 1
     previous_saver: str | None = None
     guard: str = "none"

@@ -55,6 +55,8 @@ class Graphs:
         self, lab: Lab, brief: Brief, docket: Docket, traits: Traits, modes: Sequence[bool]
     ) -> None:
         self.runs = 0
+        self.tried = 0
+        """The schedules that were tried on the saver itself."""
         self.set_aside = 0
         """Failing runs that another saver fails too, or that only some task ids fail."""
         self.unjudged = 0
@@ -75,15 +77,14 @@ class Graphs:
             setups(DURABILITIES, self._modes, programs().map(to_json)), self._brief.seed
         )
         old = [replace(case, use_async=self._modes[0]).schedule for case in cases]
-        tried = 0
-        while goes_on(tried):
+        while goes_on(self.tried):
             suspects: list[_Suspect] = []
             with self._explorer(self._brief.saver) as explorer:
                 for verdict in chain(map(explorer.visit, old), self._walk(explorer, drawn)):
-                    tried += 1
+                    self.tried += 1
                     fresh = (s for s in verdict.signatures if s not in self._docket.reported)
                     suspects += [_Suspect(signature, verdict) for signature in fresh][:1]
-                    if len(suspects) >= _SUSPECTS_MAX or not goes_on(tried):
+                    if len(suspects) >= _SUSPECTS_MAX or not goes_on(self.tried):
                         break
             old = []
             self._try(sorted(suspects, key=lambda suspect: size(suspect.verdict)))

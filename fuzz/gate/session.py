@@ -36,18 +36,26 @@ _SHARES: dict[Level, float] = {
     "upgrade": 3,
     "ownership": 2,
 }
-# Below these, the likeliest scenarios of a level have not all been tried.
-_RUNS_MIN: dict[Level, int] = {"store": 5, "concurrency": 40, "crashes": 12}
+# Below these, the likeliest scenarios of a level have not all been tried, and nothing passes.
+RUNS_MIN: dict[Level, int] = {
+    "store": 20,
+    "concurrency": 60,
+    "crashes": 30,
+    "graphs": 20,
+    "upgrade": 3,
+    "ownership": 0,
+}
 # Of the time for graphs, the rest is for telling the saver's faults from LangGraph's.
 _GRAPH_SEARCH_SHARE = 0.6
 _FENCE_RUNS = 60
+_EXCUSED_MAX = 10
 _METHODS = ("put", "put_writes", "get_tuple", "list")
 _NO_SHARING = "two processes do not reach one store"
 _NO_GATES = "its driver gives no gates inside a call"
 
 
 def run_gate(lab: Lab, brief: Brief, tell: Tell) -> Decision:
-    return _Session(lab, brief, tell).run()
+    return lab.telling(lambda told: _Session(lab, brief, told).run(), tell)
 
 
 class _Session:
@@ -120,6 +128,16 @@ class _Session:
         if not (bench.opened.sync or bench.opened.async_):
             note("graphs", "its factory is async and its methods are not", skip=True)
 
+    def _is_owed_runs(self, level: Level, runs: int | None = None) -> bool:
+        """With no limit from the user, a slow machine takes longer rather than test less."""
+        runs = self._results[level].runs if runs is None else runs
+        return self._brief.is_default and runs < RUNS_MIN[level]
+
+    def _extend_deadline(self) -> None:
+        """The default time then bounds each run with its shrinking, and not the whole."""
+        if self._brief.is_default and self._brief.seconds:
+            self._lab.deadline = time.monotonic() + self._brief.seconds
+
     def _slot(self, *now: Level) -> float:
         """The seconds that these levels get of what is left."""
         total = sum(_SHARES[level] for level in self._to_do)
@@ -127,6 +145,7 @@ class _Session:
         return (self._deadline - time.monotonic()) * sum(_SHARES[level] for level in now) / total
 
     def _attempt(self, bench: Bench, level: Level, scenario: Scenario) -> Trial:
+        self._extend_deadline()
         trial = bench.attempt(scenario)
         self._results[level].runs += 1
         self._calls.update(one.op.do for one in trial.run.records if one.outcome.status == "ok")
@@ -146,6 +165,7 @@ class _Session:
         ]
         for signature, scenario in dict.fromkeys(old):
             if bench.traits.shared or not scenario.needs_processes:
+                self._extend_deadline()
                 trial = bench.attempt(scenario)
                 self._replayed.add(signature)
                 self._docket.examine(bench, "store", trial, is_shrunk=True)
@@ -165,8 +185,13 @@ class _Session:
         }
         ends_at = time.monotonic() + (self._slot(*turns) if turns else 0)
         spent = dict.fromkeys(turns, 0.0)
-        while spent and (began := time.monotonic()) < ends_at:
-            level = min(spent, key=lambda level: spent[level] / _SHARES[level])
+        while True:
+            # A level that is short of its minimum goes before one that is not.
+            short = [level for level in spent if self._results[level].runs < RUNS_MIN[level]]
+            is_over = (began := time.monotonic()) >= ends_at
+            if not spent or (is_over and not any(map(self._is_owed_runs, short))):
+                return
+            level = min(short or spent, key=lambda level: spent[level] / _SHARES[level])
             if next(turns[level], None) is None:
                 del spent[level]
             else:  # With --runs the order must not depend on the clock.
@@ -200,8 +225,10 @@ class _Session:
         plan = Plan(Target("chat", brief.guard, brief.saver), "linear", ("overlap", "lease-expiry"))
         runs = brief.runs or _FENCE_RUNS
         budget = Budget(brief.seed, seconds if seconds < math.inf else None, runs)
+        budget = replace(budget, seconds=None) if brief.is_default else budget
         end = campaign.fuzz(self._lab, plan, budget, lambda event: None)
         self._lab.deadline = self._deadline
+        self._extend_deadline()
         self._graph_runs += end.runs
         self._graph_schedules += end.distinct_schedules
         result.runs = end.runs if end.verdict != "inconclusive" else 0
@@ -226,7 +253,10 @@ class _Session:
                     self._replayed.add(case.finding.signature)
                     self._docket.examine(bench, "upgrade", trial, is_shrunk=True)
             for _ in self._turns(bench, "upgrade", levels.upgrade(traits, brief.seed)):
-                if time.monotonic() >= ends_at:
+                judged = result.runs - bench.excused
+                # A previous saver that always fails by itself must not keep this going.
+                is_owed = self._is_owed_runs("upgrade", judged) and bench.excused < _EXCUSED_MAX
+                if time.monotonic() >= ends_at and not is_owed:
                     break
         finally:
             if bench.excused:
@@ -238,13 +268,17 @@ class _Session:
         ends_at = time.monotonic() + self._slot("graphs") * _GRAPH_SEARCH_SHARE
         graphs = Graphs(self._lab, brief, self._docket, bench.traits, modes)
         cases = [case for case in self._cases if isinstance(case, Case) and case.program]
+
+        def goes_on(tried: int) -> bool:
+            self._extend_deadline()
+            has_time = time.monotonic() < ends_at or self._is_owed_runs("graphs", tried)
+            return has_time and tried < (brief.runs or math.inf)
+
         try:
-            graphs.search(
-                cases, lambda tried: tried < (brief.runs or math.inf) and time.monotonic() < ends_at
-            )
+            graphs.search(cases, goes_on)
             self._replayed |= {case.finding.signature for case in cases if case.finding}
         finally:
-            result.runs, result.set_aside = graphs.runs, graphs.set_aside
+            result.runs, result.set_aside = graphs.tried, graphs.set_aside
             self._graph_runs += graphs.runs
             self._graph_schedules += len(graphs.schedules)
             if graphs.unjudged:
@@ -257,8 +291,8 @@ class _Session:
             if any(one.level == level for one in new):
                 result.verdict = "fail"
             elif result.verdict == "untested" and result.runs:
-                if result.runs < _RUNS_MIN.get(level, 0) and not (stopped_early or brief.runs):
-                    result.notes.append("that is few for this level: give it more --time")
+                if result.runs < RUNS_MIN[level] and not stopped_early:
+                    result.notes.append(f"it needs {RUNS_MIN[level]} runs")
                 result.verdict = "partial" if result.notes or stopped_early else "pass"
             if result.verdict in ("partial", "untested") and not result.notes:
                 result.notes.append("a finding ended the search" if stopped_early else "no time")
@@ -292,6 +326,12 @@ class _Session:
                 return f"the level {level} is required, and {'; '.join(results[level].notes)}"
         if starved := [level for level in brief.levels if results[level].notes == ["no time"]]:
             return f"time ran out before the level {starved[0]} was tested"
+        for level, result in results.items():
+            if 0 < result.runs < RUNS_MIN[level]:
+                return (
+                    f"the level {level} had {result.runs} of the {RUNS_MIN[level]} runs that it"
+                    " needs: allow more --time or --runs, or give neither"
+                )
         if not any(result.runs for result in results.values()):
             return "no level could be tested"
         unreached = [method for method in _METHODS if not self._calls[method]]

@@ -27,7 +27,7 @@ def test_the_reduced_search_reaches_the_outcomes_of_the_whole_one(bench, guard):
     ("guard", "runs", "verdict", "exhausted"),
     [
         ("advisory-lock", None, "pass", True),
-        ("advisory-lock", 3, "pass", False),
+        ("advisory-lock", 3, "inconclusive", False),
         ("none", None, "fail", False),
     ],
 )
@@ -35,7 +35,7 @@ def test_only_a_finished_search_is_exhausted(lab, guard, runs, verdict, exhauste
     budget = Budget(1, None, runs, findings=1, durabilities=("async",), bounds=SMALL)
     end = fuzz(lab, Plan(Target("approval", guard)), budget, lambda event: None)
     assert (end.verdict, end.exhausted) == (verdict, exhausted)
-    assert ("before the bounds" in end.reason) != exhausted
+    assert ("before the bounds" in end.reason) == (verdict == "inconclusive")
 
 
 @pytest.mark.parametrize(("preemptions", "workers"), [(0, {"A"}), (1, {"A", "B"})])

@@ -7,19 +7,18 @@ from hypothesis import strategies as st
 
 from support.runs import ASK, DELETION, RACE, answer
 from thawline.fuzz.gate.levels import examples
+from thawline.fuzz.search.budget import Budget
+from thawline.fuzz.search.campaign import fuzz
 from thawline.fuzz.search.plan import Plan
 from thawline.fuzz.search.sweep import Sweep
 from thawline.fuzz.targets.target import Target
 from thawline.models.moves import Disturb, Schedule, Setup, Thaw
 
 
-def test_the_second_run_races_an_effect(bench):
-    explorer = bench.explorer(Plan(Target("approval"), "at-most-once"))
-    sweep, seen = Sweep(explorer, [Setup()], seed=1), []
-    explorer.on_run = lambda played, verdict: seen.append(verdict)
-    while len(seen) < 2:
-        sweep.step()
-    assert [signature.anomaly for signature in seen[1].signatures] == ["duplicate-effect"]
+def test_the_second_run_races_an_effect(lab, tmp_path):
+    budget = Budget(1, None, runs=2, corpus=tmp_path)
+    end = fuzz(lab, Plan(Target("approval"), "at-most-once"), budget, lambda event: None)
+    assert [found.signature.anomaly for found in end.findings] == ["duplicate-effect"]
 
 
 def test_a_run_on_another_worker_is_a_repeat_and_one_with_another_answer_is_not(bench):

@@ -9,12 +9,11 @@ from thawline.fuzz.worker import protocol as p
 from thawline.fuzz.worker.packing import pack_answer, pack_command, unpack_answer, unpack_command
 from thawline.models.history import Checkpoint
 from thawline.models.moves import Gate, Setup
-from thawline.models.reference import Effect, Task
 
 SHOWN = p.Shown("id", {"ask": "\ud800"}, b"pickled")
 WORLD = p.World(1.5, -5, False, frozenset({"pay"}), frozenset({"w0."}))
-BEGIN = p.Begin(Setup("exit", True, {"nodes": []}), "B", "thread", "seed", 0.37, True)
-LEDGER = (Effect(Task(0, "tools"), "pay", {"cents": 2**70}),)
+BEGIN = p.Begin(Setup("exit", True, {"nodes": []}, [], 3), "B", "thread", "seed", 0.37, True)
+LEDGER = (("pay", {"cents": 2**70}),)
 ORDER = p.Order("resume", [1], ((SHOWN, None),), False, {"checkpoint_id": "c"}, True, False, LEDGER)
 REPORTS = (
     p.RunBegan(1, True),
@@ -24,6 +23,9 @@ REPORTS = (
     p.Heard(1, "tools:1", 0, "Pay?", True),
     p.Performed(1, "tools:1", "pay", {}, "key"),
     p.Put(1, ("", "c", None, 2, frozenset({"messages"})), True),
+    p.Acted(1, "tools:1", 0, "pay", "changes a file"),
+    p.ToolsOffered((p.Bound("pay", {}, True),), False, False, "pay"),
+    p.ToolLeft("pay", "returned"),
     p.Streamed(1, (SHOWN,)),
     p.Returned(1, "error", None, (SHOWN,), "KeyError", "x"),
 )

@@ -8,7 +8,7 @@ from thawline import assert_saver_passes
 from thawline.fuzz.cases.store import write_case
 from thawline.fuzz.cli.main import run
 from thawline.fuzz.errors import UsageError
-from thawline.fuzz.gate import report
+from thawline.fuzz.gate import report, session
 from thawline.fuzz.gate.case import read_gate_case
 from thawline.fuzz.gate.events import Brief
 from thawline.fuzz.gate.replay import replay_gate_cases
@@ -24,7 +24,9 @@ STOCK_CASE = ROOT / "corpus" / "gate" / "put-loses-values-to-delete.json"
 
 
 @pytest.fixture
-def gate(lab, tmp_path):
+def gate(lab, tmp_path, monkeypatch):
+    monkeypatch.setattr(session, "RUNS_MIN", dict.fromkeys(session.RUNS_MIN, 1))
+
     def decide(saver, levels, runs, **more):
         more.setdefault("corpus", tmp_path / "corpus")
         brief = Brief(saver, 1, None, runs, levels=tuple(levels.split(",")), **more)
@@ -141,6 +143,23 @@ def test_a_required_level_that_cannot_be_tested_is_inconclusive(gate):
     assert decision.levels["graphs"].verdict == "pass"
 
 
+def test_a_level_that_is_short_of_its_minimum_is_no_pass(lab, tmp_path):
+    decision = run_gate(lab, Brief("postgres", 1, None, 5, levels=("store",), corpus=tmp_path), id)
+    assert (decision.verdict, decision.levels["store"].verdict) == ("inconclusive", "partial")
+    assert "had 5 of the 20 runs" in decision.reason
+
+
+def test_without_a_limit_a_slow_machine_still_gives_each_level_its_minimum(
+    lab, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(session._Session, "_slot", lambda *_: 0)
+    levels = ("store", "crashes", "graphs")
+    brief = Brief("postgres", 1, is_default=True, levels=levels, corpus=tmp_path)
+    decision = run_gate(lab, brief, id)
+    assert decision.verdict == "pass"
+    assert [decision.levels[level].runs for level in levels] == [20, 30, 20]
+
+
 def test_sqlite_is_held_between_statements(gate):
     pytest.importorskip("langgraph.checkpoint.sqlite")
     (found,) = new(gate("sqlite", "concurrency", 8, required=("concurrency",)))
@@ -198,7 +217,7 @@ def test_wrong_usage_gets_one_line(capsys, options):
 
 
 def test_the_pytest_line(tmp_path):
-    options = ("--levels", "store", "--runs", "2", "--corpus", str(tmp_path))
+    options = ("--levels", "store", "--runs", "20", "--corpus", str(tmp_path))
     assert_saver_passes("memory", *options)
     with pytest.raises(AssertionError, match="unknown saver"):
         assert_saver_passes("memory!")

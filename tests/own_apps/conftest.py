@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 import thawline
+from support.small_apps import Project
 from thawline.fuzz.api import lending
 
 APPS = Path(__file__).parent / "apps"
@@ -17,3 +18,11 @@ def check(lab, monkeypatch, tmp_path):
     return lambda target, **options: thawline.check(
         target, **defaults | {"corpus": tmp_path} | options
     )
+
+
+@pytest.fixture
+def project(check, monkeypatch, tmp_path):
+    """An empty working folder, in which a test writes its own app."""
+    (folder := tmp_path / "my project").mkdir()
+    monkeypatch.chdir(folder)
+    return Project(folder, check)

@@ -28,7 +28,8 @@ SHAPES = [
 )
 @pytest.mark.parametrize("shape", SHAPES)
 def test_a_well_formed_app_passes(check, shape, world):
-    effects = ["sound.py:act", "sound.py:aact"]
+    effects = ["sound.py:aact" if shape == "async_factory" else "sound.py:act"]
+    world = world | {"answers": []} if shape == "with_breakpoint" else world
     context = {"user": "kim"} if shape == "remembering" else None
     report = check(f"sound.py:{shape}", effects=effects, context=context, **world)
     report.assert_passed()

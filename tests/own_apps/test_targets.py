@@ -14,6 +14,7 @@ from thawline.fuzz.targets.target import Target
 from thawline.models import moves
 
 ACT = {"effects": ["faulty.py:act"]}
+UNASKED = {"answers": [], "faults": "none"}
 RACE = Schedule().invoke().resume("A", "yes").freeze("effect").resume("B", "yes")
 
 
@@ -78,7 +79,7 @@ def test_a_connection_is_refused_even_if_the_app_swallows_the_error(check, liste
         check("awkward.py:dialling", env={"PORT": str(port)})
     assert not was_reached(listener)
     options = {"env": {"PORT": str(port)}, "allow": [f"127.0.0.1:{port}"], "faults": "none"}
-    check("awkward.py:dialling", runs=1, **options).assert_passed()
+    check("awkward.py:dialling", runs=1, answers=[], **options).assert_passed()
     assert was_reached(listener)
 
 
@@ -93,7 +94,7 @@ def test_an_async_app_keeps_a_connection_to_an_allowed_address(check):
         port = server.server_address[1]
         options = {"env": {"PORT": str(port)}, "allow": [f"127.0.0.1:{port}"], "faults": "none"}
         try:
-            check("awkward.py:conversing", runs=3, **options, **ACT).assert_passed()
+            check("awkward.py:conversing", runs=3, answers=[], **options, **ACT).assert_passed()
         finally:
             server.shutdown()
 
@@ -107,12 +108,12 @@ def test_an_effect_is_replaced_under_each_name_of_its_module(check, monkeypatch,
         "@entrypoint()\ndef flow(_):\n    return [ring(), till.ring(), sibling.ring()]\n"
     )
     monkeypatch.chdir(tmp_path)
-    report = check("shop/flow.py:flow", effects=["shop/till.py:ring"], faults="none", runs=1)
+    report = check("shop/flow.py:flow", effects=["shop/till.py:ring"], runs=1, **UNASKED)
     assert (report.verdict, report.notes) == ("pass", ())
 
 
 def test_psycopg_reaches_the_runs_database_and_no_other(check, listener, dsn):
-    check("awkward.py:querying", env={"DATABASE_URL": "{dsn}"}, faults="none").assert_passed()
+    check("awkward.py:querying", env={"DATABASE_URL": "{dsn}"}, **UNASKED).assert_passed()
     elsewhere = f"postgresql://127.0.0.1:{listener.getsockname()[1]}/production"
     for url in (elsewhere, dsn):  # The second is another database on the run's own server.
         with pytest.raises(UsageError, match=r"refused.*DATABASE_URL=\{dsn\}"):
@@ -133,7 +134,7 @@ def test_a_pool_opened_at_import_does_not_reach_production(check, listener, tmp_
 
 def test_a_stub_replaces_a_function_however_it_is_held(check):
     stubs = ["awkward.py:rate=7", "awkward.py:cached_rate=8"]
-    check("awkward.py:rating", stubs=stubs, faults="none").assert_passed()
+    check("awkward.py:rating", stubs=stubs, **UNASKED).assert_passed()
 
 
 def test_repeats_with_one_idempotency_key_count_once(check):
@@ -158,19 +159,23 @@ def test_a_target_that_goes_different_ways_is_inconclusive(check):
     assert "not deterministic" in report.reason and "`publish`" in report.reason
 
 
-def test_printing_and_an_idle_effect_are_called_out(check):
-    report = check("awkward.py:printing", faults="none", runs=2, **ACT)
-    assert report.verdict == "pass"
-    assert "chatter from a node" in str(report) and "`act` never ran" in str(report)
+def test_printing_is_called_out(check):
+    report = check("awkward.py:printing", runs=2, **UNASKED)
+    assert report.verdict == "pass" and "chatter from a node" in str(report)
 
 
 @pytest.mark.parametrize(("graph", "said"), [("exiting", "exits"), ("spinning", "hangs")])
-def test_a_node_that_exits_or_hangs_is_reported(check, monkeypatch, graph, said):
-    monkeypatch.setattr("thawline.fuzz.driver.engine.HANG_SECONDS", 3)
-    (finding,) = check(
-        f"awkward.py:{graph}", schedule=Schedule().invoke().resume("A", "no")
-    ).findings
+def test_a_node_that_exits_or_hangs_in_a_race_is_reported(check, graph, said):
+    race = Schedule().invoke().resume("A", "yes").freeze("effect").resume("A", "yes")
+    report = check(f"awkward.py:{graph}", schedule=race, hang_time=3, **ACT)
+    (finding,) = report.findings
     assert finding.anomaly == "stuck-thread" and f"a worker {said} (after `node " in finding.story
+
+
+def test_an_undisturbed_run_that_breaks_off_is_never_the_reference(check):
+    report = check("awkward.py:exiting_on_no")
+    assert (report.verdict, report.findings) == ("inconclusive", ())
+    assert 'answered with "no", a worker exits' in report.reason
 
 
 def test_a_node_that_never_returns_even_undisturbed_is_inconclusive(check):

@@ -59,9 +59,21 @@ def exits_on_no(state):
         os._exit(3)
 
 
-def spins_on_no(state):
-    answer = interrupt("Stay?")
-    while answer == "no":
+def when_raced(misbehave):
+    inside = []
+
+    def alone(state):
+        if inside:
+            misbehave()
+        inside.append(1)
+        act("alone")
+        inside.pop()
+
+    return line(State, ask_first, alone)
+
+
+def spin():
+    while True:
         pass
 
 
@@ -119,8 +131,9 @@ conversing = line(State, converses, publish)
 querying = line(State, queries)
 tossing = line(State, tosses).add_node(publish)
 printing = line(State, prints)
-exiting = line(State, exits_on_no)
-spinning = line(State, spins_on_no)
+exiting_on_no = line(State, exits_on_no)
+exiting = when_raced(lambda: os._exit(3))
+spinning = when_raced(spin)
 quitting = line(State, quits)
 waiting = line(State, waits_for_ever)
 telling = line(State, tells_secrets)
