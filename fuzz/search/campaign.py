@@ -197,9 +197,9 @@ class Campaign:
         """Findings of an opening that took all of the default time are shrunk all the same."""
         lab = self._explorer.lab
         if lab.deadline > self._ends_at:
-            lab.deadline = max(
-                self._ends_at, time.monotonic() + _LATE_SECONDS * bool(self._unreported)
-            )
+            lab.deadline = max(self._ends_at, time.monotonic() + _LATE_SECONDS)
+            self._polish_the_rest()
+            lab.deadline = self._ends_at
 
     def _wind_down(self) -> None:
         lab = self._explorer.lab

@@ -22,7 +22,7 @@ from thawline.fuzz.search.goals import (
     races_along,
 )
 from thawline.fuzz.search.paths import moves_of
-from thawline.fuzz.search.share import Share, digest
+from thawline.fuzz.search.share import Share
 from thawline.models.checks.facts import Facts
 from thawline.models.history import EffectRan
 from thawline.models.moves import (
@@ -153,7 +153,7 @@ class Opening:
 
         self._floor.want_race(goal)
         if "overlap" in self._faults:
-            is_own = digest(goal) % self._share.count == self._share.index
+            is_own = len(self._planned) % self._share.count == self._share.index
             self._add(_Rank.OWN_RACE if is_own else _Rank.OTHER_RACE, race)
 
     def _race(self, before: Schedule, gate: str) -> bool:

@@ -91,10 +91,12 @@ class _Substitute:
         if isinstance(original, BaseChatModel):
             chat_models.stand_in_for(type(original))
             return
-        for function in reversed(list(_functions(original))):
+        functions = list(_functions(original))
+        for function in reversed(functions):
             self._swap(function)
-        has_code = isinstance(getattr(original, "__func__", original), FunctionType)
-        if has_code or _is_tool(original) or not callable(original) or self._is_done(original):
+        # A wrapper such as `@task` now calls the substitute. A cache would hide calls from it.
+        is_replaced = bool(functions) and not hasattr(original, "cache_clear")
+        if is_replaced or _is_tool(original) or not callable(original) or self._is_done(original):
             return
         substitute = self._for_object(original)
         if substitute is original:
@@ -133,6 +135,10 @@ class _Substitute:
 
         self._done.append(substitute)
         vars(substitute)["__signature__"] = _signature(original)
+        if hasattr(original, "cache_clear"):
+            vars(substitute).update(
+                __wrapped__=original.__wrapped__, cache_clear=original.cache_clear
+            )
         if isinstance(original, partial):
             original.__setstate__((substitute, (), {}, vars(original)))  # type: ignore[attr-defined]
             return original

@@ -64,7 +64,7 @@ def approval(body, top="", question='"Go?"'):
 class Project:
     def __init__(self, folder, check):
         self.folder = folder
-        self._check = check
+        self.check = check
 
     def write(self, files):
         for name, text in files.items():
@@ -73,12 +73,12 @@ class Project:
 
     def fuzz(self, body, top="", question='"Go?"', **options):
         self.write({"app.py": approval(body, top, question)})
-        return self._check("app.py:graph", **{"answers": ["yes"]} | options)
+        return self.check("app.py:graph", **{"answers": ["yes"]} | options)
 
     def fuzz_agent(self, top, **options):
         self.write({"app.py": AGENT.format(top=dedent(top))})
         asked = {"inputs": [{"messages": [{"role": "user", "content": "Hello."}]}], "answers": []}
-        return self._check("app.py:agent", **asked | options)
+        return self.check("app.py:agent", **asked | options)
 
 
 def contents(folder):

@@ -1,0 +1,132 @@
+"""Bugs that once passed, each beside the correct app that must not be blamed."""
+
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+from support.small_apps import ACT, subjects
+from thawline.fuzz.cli.main import run
+
+LOCKED = {"guard": "advisory-lock"}
+BOOKING = """
+    import psycopg, urllib.request as web
+    from langgraph.config import get_store
+
+    def sql(statement):
+        with psycopg.connect(os.environ["URL"]) as database:
+            database.execute(statement)
+
+    def post(headers):
+        web.urlopen(web.Request(os.environ["SITE"], b"1", headers)).close()
+
+    sql("CREATE TABLE IF NOT EXISTS rooms (n int UNIQUE, at timestamptz)")
+    os.chdir(os.environ["FOLDER"])
+    lite = sqlite3.connect("rooms.db", isolation_level=None, check_same_thread=False)
+    lite.execute("CREATE TABLE IF NOT EXISTS rooms (n UNIQUE)")
+
+    @tool
+    def book() -> str:
+        "Books, then asks."
+        {}
+        return interrupt("Mail too?")
+"""
+
+
+@pytest.fixture(scope="module")
+def site():
+    class Accepting(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(1)
+            self.send_response(200)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Accepting) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+@pytest.mark.parametrize(
+    ("act", "repeats"),
+    [
+        ('with open("booked", "a") as file: file.write("1")', True),
+        ('Path("booked").write_text("1")', False),
+        ('lite.execute("INSERT INTO rooms VALUES (NULL)")', True),
+        ('lite.execute("REPLACE INTO rooms VALUES (1)")', False),
+        ('sql("INSERT INTO rooms VALUES (NULL)")', True),
+        ('sql("INSERT INTO rooms VALUES (1) ON CONFLICT (n) DO UPDATE SET at = now()")', False),
+        ('get_store().put(("rooms",), str(len(get_store().search(("rooms",)))), {})', True),
+        ('get_store().put(("rooms",), "one", {})', False),
+        ("post({})", True),
+        ('post({"Idempotency-Key": "1"})', False),
+    ],
+)
+def test_a_tool_that_acts_and_then_asks(project, site, act, repeats):
+    top = BOOKING.replace("{}", act).replace('os.environ["FOLDER"]', "tempfile.gettempdir()")
+    env = {"URL": "{dsn}", "SITE": f"http://{site}"}
+    report = project.fuzz("book.invoke({})", top, env=env, allow=[site], faults="none", runs=2)
+    assert (subjects(report), report.verdict) == (
+        ({"book"}, "fail") if repeats else (set(), "pass")
+    )
+    assert "`book`: its body is entered twice" in str(report)
+
+
+@pytest.mark.parametrize("faults", ["overlap", "crash"])
+@pytest.mark.parametrize(
+    ("key", "repeats"),
+    [("int(time.time())", True), ("time.strftime('%F', time.gmtime())", True), ("'A-17'", False)],
+)
+def test_a_key_must_not_depend_on_the_time(project, key, repeats, faults):
+    options = {"effect_keys": {"act": "key"}, "contract": "at-most-once", "faults": faults}
+    report = project.fuzz(f"act(key={key})", runs=4, **options, **ACT)
+    assert report.verdict == ("fail" if repeats else "pass")
+    if repeats and faults == "overlap":
+        assert "a second passes" in report.findings[0].story
+        assert run(["replay", str(report.findings[0].case)]) == 1
+
+
+def test_an_invariant_sees_ids_and_times_as_the_effect_got_them(project):
+    top = """
+        import datetime, uuid
+        def same(ledger, state): return ledger[0]["arguments"]["what"] == state["result"]
+    """
+    body = """
+        thread = config["metadata"]["thread_id"]
+        what = [state["topic"], uuid.uuid4(), datetime.datetime.now(), thread]
+        act(*what)
+        return {"result": what}
+    """
+    inputs = [{"topic": "550e8400-e29b-41d4-a716-446655440001"}]
+    report = project.fuzz(body, top, inputs=inputs, invariants=["app.py:same"], **LOCKED, **ACT)
+    report.assert_passed()
+
+
+@pytest.mark.parametrize("source", ["random", "random.SystemRandom()"])
+def test_a_question_may_be_worded_at_random(project, source):
+    question = f"' '.join({source}.sample('shall I go on with it now or not'.split(), 9))"
+    project.fuzz("act()", question=question, runs=20, **LOCKED, **ACT).assert_passed()
+    report = project.fuzz("act()", question=question, contract="at-most-once", runs=2, **ACT)
+    assert subjects(report) == {"act"}
+
+
+def test_a_slow_node_is_no_hang(project, monkeypatch):
+    monkeypatch.setattr("thawline.fuzz.driver.hang_time.USUAL_SECONDS", 0.1)
+    body = "import select; select.select([], [], [], 0.3)"
+    report = project.fuzz(body, runs=3, **LOCKED)
+    assert (report.verdict, report.notes) == ("pass", ())
+    report = project.fuzz("while True: pass", hang_time=1)
+    assert report.verdict == "inconclusive" and "--hang-time" in report.reason
+
+
+def test_one_seed_gives_the_same_thread_ids_and_another_seed_others(project):
+    def first_id(seed):
+        body = "print(config['metadata']['thread_id'][::-1])"
+        return project.fuzz(body, faults="none", runs=1, seed=seed).notes
+
+    assert first_id(1) == first_id(1) != first_id(2)
+
+
+def test_an_app_may_treat_a_rare_thread_apart(project):
+    body = "return {'result': config['metadata']['thread_id'].endswith('15')}"
+    project.fuzz(body, runs=20, **LOCKED).assert_passed()
