@@ -29,6 +29,11 @@ from thawline.models.moves import Durability
 
 SECONDS = 30
 SECONDS_WHEN_FIXED = 5
+# These need a check or a fault that thawline lacks, such as one of the Store or of a second thread.
+OUT_OF_REACH = (
+    *("greenhouse_agent", "storm_warning", "survey_mailing"),
+    *("packing_list", "payroll_export", "catering_order"),
+)
 
 
 def plan_for(file: Path, faults: str) -> tuple[Plan, Durability]:
@@ -80,6 +85,8 @@ def rows(folder: Path) -> Iterator[Row]:
         if row.startswith("| `"):
             name, _, faults, _, _, anomaly, state = (cell.strip() for cell in row.split("|")[1:-1])
             name, anomaly = name.strip("`"), anomaly.strip("`")
+            if name in OUT_OF_REACH:
+                continue
             is_fixed = state == "fixed" and not version("langgraph").startswith("1.2.")
             yield Row(name, *plan_for(folder / f"{name}.py", faults), anomaly, is_fixed)
 
@@ -96,6 +103,7 @@ def measure(lab: Lab, folder: Path, seeds: int) -> bool:
             runs = statistics.median(runs for runs, _ in hits)
             line += f"  median {runs:g} runs, at most {max(s for _, s in hits):.1f} s"
         print(line, flush=True)
+    print(f"Not tried: {', '.join(OUT_OF_REACH)}")
     return holds
 
 

@@ -52,11 +52,12 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
     named = config.args_source is config.ArgsSource.ARGS and any(
         map(parent.session.isinitpath, (file_path, file_path.parent))
     )
-    if listed or (
-        named and all(key in file_path.read_bytes() for key in (b'"moves"', b'"format"'))
-    ):
-        return CaseFile.from_parent(parent, path=file_path)
-    return None
+    if not (listed or named):
+        return None
+    content = file_path.read_bytes()
+    is_report = b'\n  "findings": [' in content  # It may be kept beside its cases.
+    is_case = listed or all(key in content for key in (b'"moves"', b'"format"'))
+    return CaseFile.from_parent(parent, path=file_path) if is_case and not is_report else None
 
 
 class CaseFile(pytest.File):

@@ -183,7 +183,14 @@ async def open_zygote() -> AsyncIterator[Zygote]:
         shared = theirs.fileno(), narration.fileno()
         with theirs:
             process = await trio.lowlevel.open_process(
-                [sys.executable, "-P", "-m", "thawline.fuzz.worker.zygote", *map(str, shared)],
+                [
+                    sys.executable,
+                    "-P",
+                    "-m",
+                    "thawline.fuzz.worker.zygote",
+                    *map(str, shared),
+                    scratch,
+                ],
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,

@@ -16,6 +16,7 @@ from thawline.fuzz.worker.threads import next_serial_number
 SOCKET_WAIT_SECONDS = 4.0
 
 _selectors: "WeakSet[_Selector]" = WeakSet()
+made: "WeakSet[Loop]" = WeakSet()
 
 
 class _Selector(selectors.DefaultSelector):
@@ -100,6 +101,7 @@ class Loop(asyncio.SelectorEventLoop):
     def __init__(self, selector: object = None) -> None:
         self._turns = _Selector()
         super().__init__(self._turns)
+        made.add(self)
         self.set_task_factory(lambda loop, coro, **options: _Task(coro, loop=loop, **options))
 
     def run_for_good(self) -> None:

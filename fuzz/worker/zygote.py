@@ -6,6 +6,7 @@ import json
 import logging
 import os
 import pkgutil
+import shutil
 import signal
 import socket
 import sys
@@ -134,5 +135,6 @@ if __name__ == "__main__":
         traceback.print_exc()
     finally:
         sys.stderr.flush()
+        shutil.rmtree(sys.argv[3], ignore_errors=True)
         # The driver has gone, however it went. This group is the workers and nothing else.
         os.killpg(os.getpid(), signal.SIGKILL)

@@ -82,7 +82,8 @@ def report_in(folder):
 
 
 @pytest.mark.parametrize(
-    ("number", "status"), [(signal.SIGINT, 3), (signal.SIGTERM, 3), (signal.SIGKILL, -9)]
+    ("number", "status"),
+    [(signal.SIGINT, 3), (signal.SIGTERM, 3), (signal.SIGHUP, 3), (signal.SIGKILL, -9)],
 )
 def test_a_signal_leaves_nothing_behind_and_is_never_a_pass(folder, number, status):
     with searching(folder, "approval --guard claim --contract at-most-once --time 600") as command:

@@ -2,13 +2,15 @@
 
 import json
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
+from pathlib import Path
 
 import psycopg
 import pytest
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
-import thawline
 from support.small_apps import approval, subjects
 from thawline import Schedule, UsageError
 
@@ -152,5 +154,23 @@ def test_with_only_a_schema_an_app_without_sql_still_runs(project, restricted):
 
 def test_no_driver_reaches_the_users_server_at_its_real_address(project, server):
     path = f"{conninfo_to_dict(server)['host']}/.s.PGSQL.5432"
-    with pytest.raises(thawline.UsageError, match="tried to connect"):
+    with pytest.raises(UsageError, match="tried to connect"):
         project.fuzz(f"socket.socket(socket.AF_UNIX).connect({path!r})")
+
+
+@pytest.fixture
+def over_tcp(server):
+    """A port of this machine that leads to the tests' server."""
+    path = f"{conninfo_to_dict(server)['host']}/.s.PGSQL.5432"
+    command = [sys.executable, Path(__file__).parents[1] / "support" / "tcp_proxy.py", path]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as proxy:
+        yield f"postgresql://postgres@localhost:{int(proxy.stdout.readline())}/postgres"
+        proxy.kill()
+
+
+@pytest.mark.parametrize("level", ["view", "landlock"])
+def test_a_server_on_tcp_stays_reachable(project, monkeypatch, over_tcp, level):
+    monkeypatch.setenv("THAWLINE_SANDBOX", level)
+    body = "psycopg.connect(os.environ['URL']).execute('SELECT').connection.close(); act()"
+    options = {"env": {"URL": "{dsn}"}, "effects": ["app.py:act"], "guard": "advisory-lock"}
+    project.fuzz(body, "import psycopg", dsn=over_tcp, **options).assert_passed()

@@ -44,6 +44,7 @@ def data(project, monkeypatch):
         ('sqlite3.connect(":memory:").execute("ATTACH \'crm.db\' AS c")', "--writable ."),
         ('subprocess.run(["rm", "keep.txt"])', "--allow-process rm"),
         ('os.system("true && rm keep.txt")', "--allow-process sh"),
+        ('await asyncio.to_thread(os.remove, "keep.txt")', "--writable ."),
         ("os.fork()", "--allow-process python"),
     ],
 )
