@@ -13,5 +13,9 @@ class ZygoteLost(EngineError):
     """The process from which workers are forked has gone."""
 
 
+class SandboxLost(EngineError):
+    """The process that resets the private files has gone."""
+
+
 class Inconclusive(Exception):
     """The target cannot be judged, as when two undisturbed runs of it differ."""

@@ -133,7 +133,7 @@ def check(
     setup = moves.Setup(budget.durabilities[0], use_async, program, conversation, pause_before)
 
     def play(lab: Lab, emit: Emit) -> Finished:
-        return lab.telling(
+        return lab.without_secrets(
             lambda tell: _play(lab, plan, setup, schedule, budget.corpus, tell), emit
         )
 
@@ -185,7 +185,7 @@ def _play(
     wanted = {"edit": schedule._edits, "cancel": setup.use_async}
     plan = replace(plan, faults=tuple(fault for fault in moves.FAULTS if wanted.get(fault, True)))
     try:
-        with lab.engine(plan.target, plan.pgbouncer) as engine:
+        with plan.engine(lab) as engine:
             explorer = Explorer(lab, engine, plan)
             setup = explorer.fitted(setup)
             played, findings = explorer.run(_resolved(explorer, setup, schedule))

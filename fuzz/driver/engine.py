@@ -79,7 +79,9 @@ class _Job:
 
 
 class Engine:
-    def __init__(self, pool: Pool, database: Database, thread_ids: ThreadIds) -> None:
+    def __init__(
+        self, pool: Pool, database: Database, thread_ids: ThreadIds, hang_seconds: float | None
+    ) -> None:
         self.ready = pool.ready
         self.first_runs: Any = None
         """What the search has learnt of a user's graph, which holds for as long as the workers."""
@@ -88,7 +90,7 @@ class Engine:
         self.pool = pool
         self.database = database
         self.thread_ids = thread_ids
-        self.hang_time = HangTime(may_be_slow=pool.sandbox is not None)
+        self.hang_time = HangTime(may_be_slow=pool.sandbox is not None, given=hang_seconds)
         self._hangs_after: set[str] = set()
 
     async def play(

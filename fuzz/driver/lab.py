@@ -22,7 +22,7 @@ from thawline.fuzz.driver.engine import Engine
 from thawline.fuzz.driver.pool import Pool
 from thawline.fuzz.driver.thread_ids import ThreadIds
 from thawline.fuzz.driver.workers import Zygote, open_zygote
-from thawline.fuzz.errors import EngineError, UsageError, ZygoteLost
+from thawline.fuzz.errors import EngineError, SandboxLost, UsageError, ZygoteLost
 from thawline.fuzz.postgres.database import Database
 from thawline.fuzz.postgres.server import (
     NO_OWN_DATABASE,
@@ -75,7 +75,7 @@ class Lab:
         with self._replacements, self.secrets.out_of_errors():
             return work(self)
 
-    def telling(
+    def without_secrets(
         self, work: Callable[[Callable[[Any], None]], Result], emit: Callable[[Any], None]
     ) -> Result:
         """Do `work`. Its events, its result and its errors all leave here, without secrets."""
@@ -148,13 +148,18 @@ class Lab:
 
     @contextmanager
     def engine(
-        self, target: Target, pooled: bool = False, host: str = GRAPH_HOST
+        self,
+        target: Target,
+        pooled: bool = False,
+        host: str = GRAPH_HOST,
+        hang_seconds: float | None = None,
     ) -> Iterator[Engine]:
         """Start the target's workers on an emptied database. One engine at a time."""
         with ExitStack() as held:
 
             def start() -> Engine:
-                return held.enter_context(self._hold(self._open_engine(target, pooled, host)))
+                opening = self._open_engine(target, pooled, host, hang_seconds)
+                return held.enter_context(self._hold(opening))
 
             def revive() -> None:
                 held.close()
@@ -208,7 +213,9 @@ class Lab:
             trio.from_thread.run(close, trio_token=self._token)
 
     @asynccontextmanager
-    async def _open_engine(self, target: Target, pooled: bool, host: str) -> AsyncIterator[Engine]:
+    async def _open_engine(
+        self, target: Target, pooled: bool, host: str, hang_seconds: float | None
+    ) -> AsyncIterator[Engine]:
         scratch = self._scratch
         if scratch.schema:
             _check_schema_is_enough(target, scratch)
@@ -235,9 +242,10 @@ class Lab:
             )
             stack.push_async_callback(pool.close)
             stack.callback(nursery.cancel_scope.cancel)
+            pool.load_seconds_max = max(pool.load_seconds_max, hang_seconds or 0)
             await pool.start()
             database.remember()
-            yield Engine(pool, database, ThreadIds(scratch.name, target))
+            yield Engine(pool, database, ThreadIds(scratch.name, target), hang_seconds)
 
 
 def _check_schema_is_enough(target: Target, scratch: Scratch) -> None:
@@ -252,6 +260,8 @@ def _check_schema_is_enough(target: Target, scratch: Scratch) -> None:
 def _what_died(engine: Engine, error: Exception) -> str | None:
     if isinstance(error, ZygoteLost):
         return "the workers' parent process died uninvited"
+    if isinstance(error, SandboxLost):
+        return "the sandbox died uninvited"
     try:
         engine.database.check()
     except psycopg.Error:

@@ -16,7 +16,7 @@ from thawline.fuzz.sandbox.sandbox import Sandbox
 from thawline.fuzz.worker.protocol import Digest, Load, Ready
 from thawline.strategies.moves import WORKERS
 
-_LOAD_SECONDS_MAX = 120
+_LOAD_SECONDS_MAX = 120.0
 
 _worker_numbers = itertools.count()
 
@@ -40,6 +40,7 @@ class Pool:
         self._all: set[Worker] = set()
         self._send_spare, self._spares = trio.open_memory_channel[Worker | Exception](8)
         self._spares_coming = 0
+        self.load_seconds_max = _LOAD_SECONDS_MAX
         self.is_loading = False
         self._has_killed = False
         self.core = SharedCore(self._processes)
@@ -159,7 +160,7 @@ class Pool:
         self._all.add(worker)
         load = replace(self._template, tag=worker.tag, create_tables=create_tables)
         try:
-            ready = await worker.ask(load, _LOAD_SECONDS_MAX)
+            ready = await worker.ask(load, self.load_seconds_max)
         except WorkerLost as lost:
             raise UsageError(f"the worker {lost} while it loads {load.target.app}") from None
         assert isinstance(ready, Ready)

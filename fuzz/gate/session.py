@@ -55,7 +55,7 @@ _NO_GATES = "its driver gives no gates inside a call"
 
 
 def run_gate(lab: Lab, brief: Brief, tell: Tell) -> Decision:
-    return lab.telling(lambda told: _Session(lab, brief, told).run(), tell)
+    return lab.without_secrets(lambda told: _Session(lab, brief, told).run(), tell)
 
 
 class _Session:

@@ -15,14 +15,14 @@ from thawline.fuzz.targets.paths import located
 
 def reshrink(lab: Lab, path: Path, case: Case) -> Case:
     """Raises `Inconclusive` if the case no longer gives its finding."""
-    return lab.telling(lambda emit: _reshrink(lab, path, case), lambda event: None)
+    return lab.without_secrets(lambda emit: _reshrink(lab, path, case), lambda event: None)
 
 
 def _reshrink(lab: Lab, path: Path, case: Case) -> Case:
     assert case.finding is not None
     signature = case.finding.signature
     plan = replace(case.plan, target=located(case.target, path))
-    with lab.engine(plan.target, plan.pgbouncer) as engine:
+    with plan.engine(lab) as engine:
         explorer = Explorer(lab, engine, plan)
         now = replay_case(explorer, path, case).now
         if now is None or now.finding is None or now.finding.signature != signature:

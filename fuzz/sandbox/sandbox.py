@@ -3,6 +3,8 @@
 import errno
 import json
 import os
+import select
+import signal
 import subprocess
 import sys
 import tempfile
@@ -15,7 +17,7 @@ from typing import Any
 import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
-from thawline.fuzz.errors import EngineError, UsageError
+from thawline.fuzz.errors import EngineError, SandboxLost, UsageError
 from thawline.fuzz.postgres.keeper import socket_folder_parent
 from thawline.fuzz.postgres.server import Scratch
 from thawline.fuzz.sandbox.addresses import Address, numbers_of, parse_address, postgres_address
@@ -24,6 +26,7 @@ from thawline.fuzz.targets.target import Target, check_name
 from thawline.fuzz.worker.protocol import Access, Confinement
 
 _LEVELS = ("view", "landlock", "python")
+_BUILD_SECONDS_MAX = 120
 
 
 class Sandbox:
@@ -51,12 +54,20 @@ class Sandbox:
         """How many the kernel has stopped. Those of Python code never get that far."""
         return int(self.ask("stopped")["result"])
 
-    def ask(self, question: Any) -> Any:
+    def ask(self, question: Any, seconds_max: float | None = None) -> Any:
         supervisor = self._supervisor
         assert supervisor.stdin is not None and supervisor.stdout is not None
         with suppress(BrokenPipeError):
             print(json.dumps(question), file=supervisor.stdin, flush=True)
-        reply = json.loads(supervisor.stdout.readline() or '{"error": "its process has gone"}')
+        if not select.select([supervisor.stdout], [], [], seconds_max)[0]:
+            os.killpg(supervisor.pid, signal.SIGKILL)
+            raise UsageError(
+                "a mounted file system does not answer, so no private view can be built:"
+                " set THAWLINE_SANDBOX=landlock to do without"
+            )
+        if not (line := supervisor.stdout.readline()):
+            raise SandboxLost("the sandbox's process has gone")
+        reply = json.loads(line)
         if reply.get("is_full"):
             raise OSError(errno.ENOSPC, reply["error"])
         if "error" in reply:
@@ -102,7 +113,8 @@ def open_sandbox(target: Target, access: Access, scratch: Scratch) -> Iterator[S
                 "hosts": hosts,
                 "addresses": sorted(addresses),
                 "database": server if isinstance(server, tuple) else None,
-            }
+            },
+            _BUILD_SECONDS_MAX,
         )
         ports = {port for _, port in addresses}
         if port := made["database_port"]:

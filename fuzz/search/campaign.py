@@ -15,7 +15,7 @@ from thawline.fuzz.cases.recording import record_case
 from thawline.fuzz.cases.store import path_for
 from thawline.fuzz.driver.engine import Played
 from thawline.fuzz.driver.lab import Lab, Stopped
-from thawline.fuzz.errors import EngineError, Inconclusive, UsageError
+from thawline.fuzz.errors import EngineError, Inconclusive, SandboxLost, UsageError
 from thawline.fuzz.search.acquaintance import AppFails
 from thawline.fuzz.search.budget import Budget
 from thawline.fuzz.search.coverage import Coverage
@@ -77,11 +77,11 @@ class _BatchOver(KeyboardInterrupt):
 
 def fuzz(lab: Lab, plan: Plan, budget: Budget, emit: Emit) -> Finished:
     def search(emit: Emit) -> Finished:
-        with lab.engine(plan.target, plan.pgbouncer) as engine:
+        with plan.engine(lab) as engine:
             engine.thread_ids.seed(budget.share.seed(budget.seed))
             return Campaign(Explorer(lab, engine, plan), budget, emit).run()
 
-    return lab.telling(search, emit)
+    return lab.without_secrets(search, emit)
 
 
 class Campaign:
@@ -436,8 +436,9 @@ class Campaign:
             self._emit(Notice(f"{lost} run(s) lost a worker uninvited, and were repeated"))
         sandbox = explorer.engine.pool.sandbox
         before = self._stopped_at_load if sandbox is self._sandbox else 0
-        if self._has_floor and sandbox and sandbox.stopped_connections() > before:
-            self._floor.add_stopped_connections()
+        with contextlib.suppress(SandboxLost):  # The search has then ended in doubt already.
+            if self._has_floor and sandbox and sandbox.stopped_connections() > before:
+                self._floor.add_stopped_connections()
         for name in self._floor.unused_skips() if self._has_floor else ():
             self._emit(Notice(f"--skip {name} names nothing that this search was to test"))
         if printed := explorer.lab.take_output().strip():

@@ -94,7 +94,6 @@ class Explorer:
         """For a user's graph."""
         if is_users(plan.target.app):
             self.first_runs = engine.first_runs = engine.first_runs or FirstRuns(lab, engine, plan)
-        engine.hang_time.given = plan.hang_seconds
 
     def known(self, setup: Setup) -> Known:
         if self.first_runs:

@@ -1,10 +1,12 @@
 """What to search, and the app as the driver knows it."""
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
 from thawline.fuzz.apps.catalog import APPS, generated_app
-from thawline.fuzz.driver.engine import Habits
+from thawline.fuzz.driver.engine import Engine, Habits
+from thawline.fuzz.driver.lab import Lab
 from thawline.fuzz.targets.target import GENERATED, Target
 from thawline.models.anomalies import Contract
 from thawline.models.moves import Fault, Setup
@@ -22,6 +24,9 @@ class Plan:
     skip: tuple[str, ...] = ()
     """The names of what may stay untested."""
     hang_seconds: float | None = None
+
+    def engine(self, lab: Lab) -> AbstractContextManager[Engine]:
+        return lab.engine(self.target, self.pgbouncer, hang_seconds=self.hang_seconds)
 
 
 class Known(Habits, Protocol):

@@ -40,7 +40,7 @@ def replay(
     as_recorded: bool = False,
     skip_unmet: bool = True,
 ) -> Finished:
-    return lab.telling(
+    return lab.without_secrets(
         lambda tell: _replay(lab, cases, adjust, tell, as_recorded, skip_unmet), emit
     )
 
@@ -68,7 +68,7 @@ def _replay(
                 else:
                     explorer = None
                     engines.close()
-                    engine = engines.enter_context(lab.engine(plan.target, plan.pgbouncer))
+                    engine = engines.enter_context(plan.engine(lab))
                     explorer = Explorer(lab, engine, plan)
                 replays.append(replay_case(explorer, path, case))
                 runs, fingerprints = runs + explorer.runs, fingerprints | explorer.fingerprints

@@ -5,11 +5,18 @@ import sqlite3
 import subprocess
 from contextlib import closing
 
+import psutil
 import pytest
 
 from support.isolation import has_namespaces
-from support.small_apps import ACT, contents
+from support.nights import descendants
+from support.small_apps import ACT, approval, contents
 from thawline import Schedule
+from thawline.fuzz.search.budget import Budget
+from thawline.fuzz.search.campaign import fuzz
+from thawline.fuzz.search.events import Advanced, Notice
+from thawline.fuzz.search.plan import Plan
+from thawline.fuzz.targets.target import Target
 
 pytestmark = pytest.mark.skipif(not has_namespaces(), reason="this system offers no private view")
 
@@ -147,3 +154,19 @@ def test_a_real_process_cannot_be_killed(project):
 )
 def test_waiting_for_a_child_process_is_no_finding(project, wait):
     project.fuzz(f"{wait}\nact()", guard="advisory-lock", runs=4, **ACT).assert_passed()
+
+
+def test_progress_shows_from_the_start_and_a_sandbox_that_dies_is_built_again(project, lab):
+    project.write({"app.py": approval("Path('note').touch(exist_ok=False)")})
+    events = []
+
+    def hear(event):
+        events.append(event)
+        if isinstance(event, Advanced) and event.runs == 1:
+            ours = descendants(psutil.Process(), "thawline.fuzz.sandbox.supervisor")
+            next(one for one in ours if not one.children()).kill()
+
+    plan = Plan(Target("app.py:graph", "advisory-lock", answers=("yes",)))
+    assert fuzz(lab, plan, Budget(1, None, 4, durabilities=("async",)), hear).verdict == "pass"
+    assert events[1].first_runs == 1
+    assert any(isinstance(one, Notice) and "died uninvited" in one.text for one in events)
