@@ -1,6 +1,7 @@
 """Takes secrets out of all that leaves a command: its events, its result and its errors."""
 
 import dataclasses
+import itertools
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping
@@ -54,8 +55,14 @@ class Secrets:
 
     def add(self, places: Mapping[str, str]) -> None:
         for secret, place in places.items():
-            stand_in = f"{WITHHELD}{place.replace('>', '')}>"
-            self._originals.setdefault(stand_in, secret)
+            if secret in self._stand_ins:
+                continue
+            # One place may hold several, such as a URL and the password in it.
+            names = (place.replace(">", "") + f" {n}" * (n > 1) for n in itertools.count(1))
+            stand_in = next(
+                s for name in names if (s := f"{WITHHELD}{name}>") not in self._originals
+            )
+            self._originals[stand_in] = secret
             for spelling in _spellings(secret):
                 self._stand_ins.setdefault(spelling, stand_in)
         self._stand_ins = dict(sorted(self._stand_ins.items(), key=lambda pair: -len(pair[0])))
@@ -98,7 +105,10 @@ def _spellings(secret: str) -> set[str]:
 
 
 def _replaced(text: str, secret: str, stand_in: str) -> str:
-    text = text.replace(secret, stand_in)
+    if secret.isalpha() and secret.islower():  # A dummy such as `test` is no part of `latest`.
+        text = re.sub(rf"(?:(?<=\\[nt])|(?<![^\W_])){secret}(?![^\W_])", lambda _: stand_in, text)
+    else:
+        text = text.replace(secret, stand_in)
     # A long value is cut short in a story, perhaps in the middle of the secret.
     for length in range(len(secret) - 1, LENGTH_MIN - 1, -1) if "…" in text else ():
         text = text.replace(secret[:length] + "…", stand_in + "…")

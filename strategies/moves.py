@@ -141,7 +141,7 @@ def setups(
         use_async=st.sampled_from(modes),
         program=st.none() if programs is None else programs,
         conversation=st.sampled_from(conversations),
-        pause_before=st.just(0) | st.sampled_from(pauses) if pauses else st.just(0),
+        pause_before=st.sampled_from([0] * (3 * len(pauses) or 1) + list(pauses)),
     )
 
 

@@ -1,6 +1,7 @@
 """Makes a case of a run, with its story, so that it can be read without being replayed."""
 
 import platform
+from dataclasses import replace
 from functools import cache
 from importlib.metadata import version
 
@@ -32,7 +33,7 @@ def versions() -> dict[str, str]:
 
 def record_case(plan: Plan, setup: Setup, played: Played, finding: Finding | None) -> Case:
     return Case(
-        target=relative(plan.target),
+        target=replace(relative(plan.target), writable=()),
         contract=plan.contract,
         faults=tuple(fault for fault in FAULTS if fault in played.needed),
         durability=setup.durability,

@@ -157,6 +157,8 @@ def check_conversation(conversation: Json) -> None:
 
 def _check_sense(case: Case) -> None:
     check_names(case.target)
+    if case.target.writable:
+        raise ValueError("a case cannot open up the real disk; pass --writable to the replay")
     if (case.verdict == "fail") != (case.finding is not None):
         raise ValueError('a case has a "finding" exactly when its verdict is "fail"')
     if case.target.app == GENERATED:

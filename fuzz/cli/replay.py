@@ -11,7 +11,7 @@ from thawline.fuzz.cases.store import find_cases, read_case
 from thawline.fuzz.cli import options
 from thawline.fuzz.cli.gate_cases import show_gate_case, with_gate_cases
 from thawline.fuzz.cli.running import run_command
-from thawline.fuzz.cli.settings import secrets_from_settings
+from thawline.fuzz.cli.settings import secrets_from_settings, writable_from_settings
 from thawline.fuzz.cli.target_options import target_options, with_options
 from thawline.fuzz.gate.case import is_gate_case, read_gate_case
 from thawline.fuzz.reports.failure import report
@@ -20,7 +20,7 @@ from thawline.fuzz.reports.terminal import Terminal
 from thawline.fuzz.search import replay as replaying
 from thawline.fuzz.search.plan import Plan
 from thawline.fuzz.targets.paths import located
-from thawline.fuzz.targets.target import check_names
+from thawline.fuzz.targets.target import check_names, is_users
 from thawline.fuzz.withholding import WITHHELD
 from thawline.models.anomalies import Contract
 
@@ -53,6 +53,8 @@ def replay(
 
     def adjust(plan: Plan, path: Path) -> Plan:
         target = located(plan.target, path)
+        if is_users(target.app):
+            target = replace(target, writable=writable_from_settings())
         if WITHHELD in repr(target):
             target = with_options(target, secrets_from_settings(target))
         return replace(

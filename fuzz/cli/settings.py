@@ -75,6 +75,11 @@ class FuzzCommand(click.Command):
         return super().parse_args(context, arguments)
 
 
+def writable_from_settings() -> tuple[str, ...]:
+    """No case holds these: only whoever replays it may open up their disk."""
+    return tuple(map(str, _items("writable", read_settings().get("writable", []))))
+
+
 def secrets_from_settings(target: Target) -> dict[str, Any]:
     """The options that a case holds only in part, as `with_options` takes them."""
     settings = read_settings()

@@ -39,6 +39,8 @@ class Played:
     thread_id: str = field(default="", compare=False)
     tool_reports: tuple[ToolsOffered | ToolLeft, ...] = ()
     checked_invariants: bool = False
+    declared: frozenset[tuple[str, str]] = frozenset()
+    """The name of each effect that ran, with the FUNC that declared it, if any."""
 
     @cached_property
     def fingerprint(self) -> bytes:
@@ -208,6 +210,7 @@ class Engine:
             thread_id=stage.thread_id,
             tool_reports=tuple(stage.recorder.tool_reports),
             checked_invariants=tail.checked_invariants,
+            declared=frozenset(stage.recorder.declared),
         )
 
     async def _start(self, job: _Job, is_patient: bool) -> Stage:

@@ -51,6 +51,7 @@ class Pool:
         self.remembers_files = False
         """A worker relies on files that an earlier run made, so each reset takes new workers."""
         self._loading_writes = False
+        self._stopped_in_loads = 0
         self._used: set[str] = set()
         self._loaded_in_run: set[str] = set()
 
@@ -96,6 +97,10 @@ class Pool:
             if self._has_killed and not self.writes_files:
                 self._prepare_spare()
         return self._workers[name]
+
+    def stopped_connections(self) -> int:
+        """Those that the kernel stopped, but for any that an import shrugged off."""
+        return self.sandbox.stopped_connections() - self._stopped_in_loads if self.sandbox else 0
 
     def _digest(self) -> Digest:
         assert self.sandbox is not None
@@ -159,9 +164,11 @@ class Pool:
         worker.on_secrets, worker.digest = self._on_secrets, self._digest
         self._all.add(worker)
         load = replace(self._template, tag=worker.tag, create_tables=create_tables)
+        stopped_before = self.stopped_connections()
         try:
             ready = await worker.ask(load, self.load_seconds_max)
         except WorkerLost as lost:
             raise UsageError(f"the worker {lost} while it loads {load.target.app}") from None
         assert isinstance(ready, Ready)
+        self._stopped_in_loads += self.stopped_connections() - stopped_before
         return worker, ready

@@ -46,6 +46,7 @@ class Recorder:
         self.names = TaskNames()
         self.effects_run: set[str] = set()
         self.tool_reports: list[ToolsOffered | ToolLeft] = []
+        self.declared: set[tuple[str, str]] = set()
         self.arguments_as_given: dict[int, object] = {}
         """Of each effect, by the index of its event."""
         self._raised: list[tuple[int, Question, Shown]] = []
@@ -85,6 +86,7 @@ class Recorder:
                 task = names.name(report.call, report.namespace)
                 effect = Effect(task, report.name, report.arguments)
                 self.effects_run.add(effect.name)
+                self.declared.add((effect.name, report.declared_as))
                 self.arguments_as_given[len(self.events)] = report.as_given
                 self.events.append(EffectRan(report.call, effect, report.key))
             case Acted():

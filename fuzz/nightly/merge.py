@@ -9,7 +9,7 @@ from pathlib import Path
 from thawline.fuzz.cases.store import read_case
 from thawline.fuzz.errors import UsageError
 from thawline.fuzz.nightly.memory import merge_memories
-from thawline.fuzz.nightly.saved_report import SavedReport, find_case, read_report
+from thawline.fuzz.nightly.saved_report import SavedCoverage, SavedReport, find_case, read_report
 from thawline.fuzz.nightly.shelf import Shelf
 from thawline.fuzz.nightly.tally import Tally
 from thawline.fuzz.search.coverage import Coverage, Untested
@@ -40,7 +40,7 @@ def merge(paths: Sequence[Path], corpus: Path) -> Finished:
     for signature, found in sorted(tally.findings.items()):
         path = shelf.add(found.path.name, found.case)
         findings.append(Found(shelf.cases[path], path, known=signature not in new))
-    verdict, reason = _conclude(saved, tally.coverage)
+    verdict, reason = _conclude(saved)
     failures = [r.first_failure_seconds for r in saved if r.first_failure_seconds is not None]
     end = Finished(
         verdict,
@@ -74,16 +74,31 @@ def _add(tally: Tally, path: Path, report: SavedReport, folders: list[Path]) -> 
                 tally.add_replay(
                     Replayed(Path(one.case), case, one.result, one.match, None, one.known)
                 )
-    if saved := report.coverage:
-        questions = {("", number) for number in range(saved.questions)}  # Only their count is kept.
-        coverage = Coverage(set(saved.nodes), questions, set(saved.effects), set(saved.faults))
-        coverage.tested = {one.goal for one in saved.tested}
-        coverage.wanted = {one.goal: Untested(one.goal, one.why, one.gap) for one in saved.untested}
-        coverage.gates = coverage.complete_runs = len(saved.nodes)  # Only whether any are.
-        tally.add_coverage(Finished(report.verdict, coverage=coverage))
+    if report.coverage:
+        tally.add_coverage(Finished(report.verdict, coverage=_coverage(report.coverage)))
 
 
-def _conclude(reports: list[SavedReport], coverage: Coverage) -> tuple[Conclusion, str]:
+def _coverage(saved: SavedCoverage) -> Coverage:
+    questions = {("", number) for number in range(saved.questions)}  # Only their count is kept.
+    coverage = Coverage(set(saved.nodes), questions, set(saved.effects), set(saved.faults))
+    coverage.tested, coverage.plan = {one.goal for one in saved.tested}, saved.plan
+    coverage.wanted = {one.goal: Untested(one.goal, one.why, one.gap) for one in saved.untested}
+    coverage.gates = coverage.complete_runs = len(saved.nodes)  # Only whether there were any.
+    return coverage
+
+
+def _doubt(report: SavedReport, reports: list[SavedReport]) -> str | None:
+    """Another shard of the same search may have tested what this one did not."""
+    if not (report.coverage and report.coverage.decides):
+        return report.reason
+    union = _coverage(report.coverage)
+    for other in reports:
+        if other.coverage and other.coverage.plan == union.plan:
+            union.merge(_coverage(other.coverage))
+    return union.why_no_pass()
+
+
+def _conclude(reports: list[SavedReport]) -> tuple[Conclusion, str]:
     shards = {report.shard for report in reports if report.shard}
     counts = sorted({int(shard.partition("/")[2]) for shard in shards})
     wanted = [f"{index + 1}/{count}" for count in counts for index in range(count)]
@@ -92,11 +107,8 @@ def _conclude(reports: list[SavedReport], coverage: Coverage) -> tuple[Conclusio
     if any(report.verdict == "fail" for report in reports):
         return "fail", reason
     for report in reports:
-        if report.verdict == "inconclusive":
-            if not (report.coverage and report.coverage.decides):
-                return "inconclusive", reason or report.reason
-            if doubt := coverage.why_no_pass():  # Another shard may have tested what it did not.
-                return "inconclusive", reason or doubt
+        if report.verdict == "inconclusive" and (doubt := _doubt(report, reports)) is not None:
+            return "inconclusive", reason or doubt
     return ("inconclusive" if missing else "pass"), reason
 
 

@@ -54,6 +54,7 @@ class SavedGoal(_Part):
 class SavedCoverage(_Part):
     untested: tuple[SavedGoal, ...] = ()
     tested: tuple[SavedGoal, ...] = ()
+    plan: str = ""
     decides: bool = False
     """The report is inconclusive only for what it left untested."""
     nodes: tuple[str, ...] = ()

@@ -59,6 +59,7 @@ def as_json(end: Finished) -> Json:
                 for one in end.coverage.untested
             ],
             "tested": list(map(asdict, sorted(end.coverage.tested))),
+            "plan": end.coverage.plan,
             "decides": any(one.is_gap and str(one) in end.reason for one in end.coverage.untested),
         }
     return document

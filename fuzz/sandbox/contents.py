@@ -1,6 +1,7 @@
 """Sums up what the app's files hold, to tell a write that changed them from one that did not."""
 
 import hashlib
+import os
 import re
 import sqlite3
 import stat
@@ -18,7 +19,7 @@ OWN_FOLDER = ".thawline"
 _IGNORED = re.compile(rf"(^|/)({re.escape(OWN_FOLDER)}/|tmp[a-z0-9_]{{8}}[^/]*$)")
 _SQLITE_SIDE_FILE = re.compile(r"-(wal|shm|journal)$")
 _REAL_ENTRIES_MAX = 2000
-_READ_BYTES_MAX = 4 << 20
+_SMALL_BYTES_MAX = 4 << 20
 
 
 class Contents:
@@ -27,15 +28,16 @@ class Contents:
         self._writable = writable
         self._known: dict[Path, tuple[object, str]] = {}
 
-    def digest(self) -> str:
+    def digest(self) -> dict[str, str]:
         marks: dict[Path, list[object]] = {}
         for file, mark in self._files():
             marks.setdefault(Path(_SQLITE_SIDE_FILE.sub("", str(file))), []).append(mark)
         for file, together in marks.items():
             if self._known.get(file, (None,))[0] != together:
-                self._known[file] = together, _content_of(file)
-        parts = [(str(file), self._known[file][1]) for file in sorted(marks)]
-        return hashlib.sha256(repr(parts).encode(errors="backslashreplace")).hexdigest()
+                # A large file is read only once it has been seen to change.
+                is_read = file in self._known or not _is_large(file)
+                self._known[file] = together, _content_of(file) if is_read else "large"
+        return {str(file): self._known[file][1] for file in sorted(marks)}
 
     def _files(self) -> Iterator[tuple[Path, tuple[int, ...]]]:
         found = [(layer.merged, layer.marks()) for layer in self._layers]
@@ -49,13 +51,22 @@ class Contents:
                     yield folder / name, mark
 
 
+def _is_large(file: Path) -> bool:
+    return os.path.isfile(file) and file.stat().st_size > _SMALL_BYTES_MAX
+
+
+def _hashed(file: Path) -> str:
+    with file.open("rb") as opened:
+        return hashlib.file_digest(opened, "sha256").hexdigest()
+
+
 def _content_of(file: Path) -> str:
-    """A database counts by its rows, since SQLite also stamps a write that changes none."""
+    """A small database counts by its rows, since SQLite also stamps a write that changes none."""
     with suppress(OSError):
         if file.is_symlink() or not file.is_file():
             return "no file"
-        if (size := file.stat().st_size) > _READ_BYTES_MAX:
-            return str(size)
+        if _is_large(file):
+            return "".join(map(_hashed, filter(Path.exists, (file, Path(f"{file}-wal")))))
         content = file.read_bytes()
         if content.startswith(SQLITE_HEADER):
             with (

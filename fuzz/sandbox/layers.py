@@ -120,6 +120,12 @@ def scan(folder: Path, prefix: str = "") -> Iterator[tuple[str, tuple[int, ...]]
             yield from scan(folder, path)
 
 
+def keeps_write_ahead_log(file: Path) -> bool:
+    with file.open("rb") as opened:
+        header = opened.read(_SQLITE_MODE_AT + 1)
+    return header.startswith(SQLITE_HEADER) and not header.endswith(_NOT_WAL)
+
+
 def _names(folder: Path) -> list[str]:
     try:
         return os.listdir(folder)

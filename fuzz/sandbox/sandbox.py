@@ -22,6 +22,7 @@ from thawline.fuzz.postgres.keeper import socket_folder_parent
 from thawline.fuzz.postgres.server import Scratch
 from thawline.fuzz.sandbox.addresses import Address, numbers_of, parse_address, postgres_address
 from thawline.fuzz.sandbox.contents import OWN_FOLDER
+from thawline.fuzz.sandbox.layers import keeps_write_ahead_log
 from thawline.fuzz.targets.target import Target, check_name
 from thawline.fuzz.worker.protocol import Access, Confinement
 
@@ -46,9 +47,9 @@ class Sandbox:
         """True if the app had changed any file."""
         return bool(self.ask("restore")["result"])
 
-    def digest(self) -> str:
-        """Changes with what the app's files hold."""
-        return str(self.ask("digest")["result"])
+    def digest(self) -> dict[str, str]:
+        """Of each file that the app may have changed."""
+        return dict(self.ask("digest")["result"])
 
     def stopped_connections(self) -> int:
         """How many the kernel has stopped. Those of Python code never get that far."""
@@ -153,6 +154,10 @@ def _existing(text: str) -> str:
         if not path.exists():
             (path.parent if path.suffix else path).mkdir(parents=True, exist_ok=True)
             path.touch()
+        if path.is_file() and keeps_write_ahead_log(path):
+            raise UsageError(
+                f"--writable {text}: SQLite keeps part of it in files beside it, so name its folder"
+            )
     except OSError as error:
         raise UsageError(f"--writable {text}: {error.strerror}") from None
     return str(path)

@@ -56,7 +56,10 @@ class View:
         """No name server can be reached from inside."""
         real, own = Path("/etc/hosts"), self._folder / "hosts"
         lines = [f"{address} {host}\n" for host, found in addresses.items() for address in found]
-        own.write_bytes("".join(lines).encode() + (real.read_bytes() if real.exists() else b""))
+        listed = real.read_bytes() if real.exists() else b""
+        own.write_bytes(
+            "".join(lines).encode() + listed + f"\n127.0.1.1 {os.uname()[1]}\n".encode()
+        )
         self.bind(own, real.resolve())
 
     def _make_room(self) -> None:

@@ -41,11 +41,11 @@ class Acquaintance:
         oracle.forget_consulted()
         oracle.outcome(paths.scripts[0])
         oracle.refine(_FIRST_SAMPLES)
-        self.quirks = Quirks(oracle.is_reworded, paths.is_endless)
+        self.quirks = Quirks(oracle.is_reworded, bool(paths.endless))
         most = max(askings(questions_of(paths.scripts[0])).values(), default=0)
         # The ending tries one answer after another on a question that comes again.
         self.askings_max: int | None = _SPARE_ASKINGS + (
-            1 if paths.is_endless else most + len(target.answers)
+            1 if paths.endless else most + len(target.answers)
         )
 
     def answers(self, payload: Json) -> tuple[Json, ...]:

@@ -89,7 +89,7 @@ class Campaign:
         self._explorer = explorer
         self._budget = budget
         self._emit = emit
-        self._coverage = Coverage()
+        self._coverage = Coverage(plan=explorer.plan.identity)
         self._unreported: dict[Signature, Verdict] = {}
         """The smallest run seen of each finding that is still to be shrunk."""
         self._muted = set(budget.muted)
@@ -118,8 +118,6 @@ class Campaign:
         self._runs_max = math.inf if budget.runs is None else budget.runs
         self._share_ends_at = 0.0
         explorer.on_run = self._on_run
-        self._sandbox = explorer.engine.pool.sandbox
-        self._stopped_at_load = self._sandbox.stopped_connections() if self._sandbox else 0
 
     def run(self) -> Finished:
         lab, budget = self._explorer.lab, self._budget
@@ -166,7 +164,9 @@ class Campaign:
             floor.lay(explorer.engine.ready.traits, self._budget.bounds)
             if first_runs and survey:
                 floor.add_tools(survey.tools)
-                floor.add_failed_answers(list(map(first_runs.known, survey.conversations)))
+                all_known = list(map(first_runs.known, survey.conversations))
+                floor.add_failed_answers(all_known)
+                floor.add_loops(all_known)
             self._coverage.tested.add(FIRST_RUNS)
         self._modes = self._choose_modes()
         self._setups = [
@@ -434,10 +434,8 @@ class Campaign:
         explorer = self._explorer
         if lost := explorer.engine.lost_workers:
             self._emit(Notice(f"{lost} run(s) lost a worker uninvited, and were repeated"))
-        sandbox = explorer.engine.pool.sandbox
-        before = self._stopped_at_load if sandbox is self._sandbox else 0
         with contextlib.suppress(SandboxLost):  # The search has then ended in doubt already.
-            if self._has_floor and sandbox and sandbox.stopped_connections() > before:
+            if self._has_floor and explorer.engine.pool.stopped_connections():
                 self._floor.add_stopped_connections()
         for name in self._floor.unused_skips() if self._has_floor else ():
             self._emit(Notice(f"--skip {name} names nothing that this search was to test"))

@@ -35,6 +35,8 @@ class Coverage:
     tested: set[Goal] = field(default_factory=set)
     wanted: dict[Goal, Untested] = field(default_factory=dict)
     """What to say of each goal, should it stay untested."""
+    plan: str = ""
+    """Tells searches of different things apart."""
 
     @property
     def untested(self) -> list[Untested]:
@@ -67,7 +69,10 @@ class Coverage:
         excused = {goal: one for goal, one in self.wanted.items() if not one.is_gap}
         for name, theirs in vars(other).items():
             ours = getattr(self, name)
-            setattr(self, name, ours + theirs if isinstance(ours, int) else ours | theirs)
+            if isinstance(ours, str):
+                setattr(self, name, ours or theirs)
+            else:
+                setattr(self, name, ours + theirs if isinstance(ours, int) else ours | theirs)
         self.wanted |= excused
 
     def why_no_pass(self) -> str | None:

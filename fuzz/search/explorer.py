@@ -190,7 +190,8 @@ class Explorer:
         known = self.known(schedule.setup)
         quirks = known.quirks if isinstance(known, Acquaintance) else Quirks()
         played = self.lab.call(partial(self.engine.play, schedule, known, self.plan.faults, quirks))
-        return played, self._judge(played, known)
+        judgement = self._judge(played, known)
+        return played, _across_midnight(judgement) if schedule.setup.pause_before else judgement
 
     def _doubtful(self, judgement: Judgement) -> set[Signature]:
         return {
@@ -276,6 +277,15 @@ class Explorer:
                 self._nodes += 1
             node = node.children[key]
         return node
+
+
+def _across_midnight(judgement: Judgement) -> Judgement:
+    """An app may count days, or let an offer lapse, and no undisturbed run shows that."""
+    needs_reference = _RESTS_ON_VALUES | {"stuck-thread"}
+    kept = tuple(one for one in judgement.findings if one.anomaly not in needs_reference)
+    if kept == judgement.findings:
+        return judgement
+    return Judgement(kept, judgement.unknowns | {"the date changed, and values with it"})
 
 
 def idle_freezes(view: View) -> list[str]:

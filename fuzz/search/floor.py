@@ -1,6 +1,8 @@
 """The floor: the least that a search must have tested before it may pass."""
 
 import json
+import re
+import shlex
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -12,7 +14,7 @@ from thawline.fuzz.search.goals import ANY_EFFECT, Goal, answer_goal, answers_al
 from thawline.fuzz.search.plan import Plan
 from thawline.fuzz.worker.protocol import Traits
 from thawline.models.checks.facts import node_of, shown
-from thawline.models.reference import Answers
+from thawline.models.reference import Answers, Script
 
 FIRST_RUNS = Goal("search", "first runs")
 EXHAUSTIVE = Goal("search", "exhaustive")
@@ -51,11 +53,13 @@ class Floor:
     def lay(self, traits: Traits, bounds: Bounds | None) -> None:
         """What the user has asked for, each with what to do if no way leads to it."""
         plan = self._plan
-        for name in traits.declared_effects:
+        names = [name for name, _ in traits.declared_effects]
+        for name, function in traits.declared_effects:
+            which = function if names.count(name) > 1 else ""
             self.want(
-                Goal("effect", name),
-                "it never ran; give an --input, --answer or --replies that leads to it,"
-                f" or --skip {name}",
+                Goal("effect", name, which),
+                f"{which or 'it'} never ran; give an --input, --answer or --replies that leads"
+                f" to it, or --skip {name}",
             )
         for turn, value in enumerate(plan.target.inputs):
             self.want(input_goal(turn), f"{shown(value, 60)} began no turn: {ENDED_FIRST}")
@@ -113,11 +117,15 @@ class Floor:
                         raise failure
                     self.want(goal, str(failure))
                 else:
-                    # It was meant for this question after all, if an effect came of it.
-                    goal = answer_goal(answer, node_of(question.task))
-                    self.want(
-                        goal, str(failure), is_gap=call.ran_effect and not call.raised_in_tool
-                    )
+                    is_ours = goal in given and not _is_for_another_question(known, script)
+                    is_gap = (call.ran_effect or is_ours) and not call.raised_in_tool
+                    why = str(failure) + f"; mend that, or --skip {shlex.quote(goal.name)}" * is_gap
+                    self.want(answer_goal(answer, node_of(question.task)), why, is_gap)
+
+    def add_loops(self, all_known: list[Acquaintance]) -> None:
+        for node in sorted({node for known in all_known for node in known.paths.endless}):
+            why = "it seems to be asked for ever, so only its first rounds are run"
+            self.want(Goal("question", node, "later rounds"), why, is_gap=False)
 
     def add_stopped_connections(self) -> None:
         self.want(
@@ -125,6 +133,19 @@ class Floor:
             "a child process or a C extension tried to connect, and was stopped; replace its"
             " caller with --effect or --stub, name the address with --allow, or --skip connection",
         )
+
+
+def _is_for_another_question(known: Acquaintance, script: Script) -> bool:
+    """Whether the error is one of the answer's form, such as a name where a number is wanted."""
+    step = script[-1]
+    assert isinstance(step, Answers)
+    (question, answer), error = step.given[0], known.reference.outcome(script).error
+    message = re.sub(r" \(.+, line \d+: .*", "", known.reference.last_call(script).message)
+    return (
+        error in ("ValueError", "ValidationError", "JSONDecodeError")
+        or repr(answer) in message
+        or type(answer) not in map(type, known.answers(question.payload))
+    )
 
 
 def _spellings(name: str) -> set[str]:

@@ -77,6 +77,7 @@ def reached_by(played: Played) -> Iterator[Goal]:
     yield from (Goal("node", node_of(event.task)) for _, event in facts.each(TaskStarted))
     for _, ran in facts.each(EffectRan):
         yield from (Goal("effect", ran.effect.name), ANY_EFFECT)
+    yield from (Goal("effect", name, function) for name, function in played.declared)
     for report in played.tool_reports:
         if isinstance(report, ToolLeft) and report.how == "returned":
             yield Goal("tool", report.name)

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from thawline.models.checks.facts import node_of
 from thawline.models.moves import Continue, Invoke, Move, Reply, Resume
 from thawline.models.reference import Answers, Input, Proceed, Question, Reference, Script, Step
-from thawline.models.values import Json, shape
+from thawline.models.values import Json, canonical, shape
 
 _STEPS_MAX = 12
+_STEPS_OF_A_LIST_MAX = 25
 _ASKINGS_OF_A_LOOP = _STEPS_MAX // 3
 # Each further round of a loop makes every run longer, and seldom shows anything new.
 _ROUNDS_KEPT = 3
@@ -23,7 +24,8 @@ class Paths:
     """Each raises in its last step."""
     dead_end: Script | None = None
     """One of those, if the first script could not get past it."""
-    is_endless: bool = False
+    endless: set[str] = field(default_factory=set)
+    """The nodes that seem to ask for ever."""
 
 
 def find_paths(
@@ -74,7 +76,8 @@ class _Finder:
 
     def _walk(self, script: Script, is_first: bool) -> Script | None:
         """To the end of the turn. A later script stops at a question that has had its answers."""
-        for _ in range(_STEPS_MAX):
+        begins_at = len(script)
+        while self._may_go_on(script[begins_at:]):
             outcome = self._reference.outcome(script)
             if outcome.finished:
                 break
@@ -90,6 +93,11 @@ class _Finder:
             script = working[0]
             self._branches += working[1:] if is_new else ()
         return script
+
+    def _may_go_on(self, steps: Script) -> bool:
+        """Questions that all differ may be those of a long form, or about the items of a list."""
+        is_list = len({canonical(one.payload) for one in questions_of(steps)}) == len(steps)
+        return len(steps) < (_STEPS_OF_A_LIST_MAX if is_list else _STEPS_MAX)
 
     def _is_new(self, question: Question) -> bool:
         key = question.task, question.position, shape(question.payload)
@@ -115,7 +123,7 @@ class _Finder:
         most = max(asked.values(), default=0)
         if self._reference.outcome(script).finished or most < _ASKINGS_OF_A_LOOP:
             return script
-        self._paths.is_endless = True
+        self._paths.endless.update(asked)
         kept = turn_starts_at + _ROUNDS_KEPT * len(asked)
         self._branches = deque(branch for branch in self._branches if len(branch) <= kept)
         return script[:kept]

@@ -64,12 +64,12 @@ def _replay(
             try:
                 _check_needs(case, plan, versions_matter=skip_unmet)
                 if explorer and _same_workers(explorer.plan, plan):
-                    explorer = Explorer(lab, explorer.engine, plan)
+                    explorer = Explorer(lab, explorer.engine, _with_secrets(lab, plan))
                 else:
                     explorer = None
                     engines.close()
                     engine = engines.enter_context(plan.engine(lab))
-                    explorer = Explorer(lab, engine, plan)
+                    explorer = Explorer(lab, engine, _with_secrets(lab, plan))
                 replays.append(replay_case(explorer, path, case))
                 runs, fingerprints = runs + explorer.runs, fingerprints | explorer.fingerprints
             except Inconclusive as doubt:
@@ -96,6 +96,12 @@ def _replay(
         ),
         replays=tuple(replays),
     )
+
+
+def _with_secrets(lab: Lab, plan: Plan) -> Plan:
+    """What callers send may hold a secret that this command has too."""
+    inputs, answers = lab.secrets.restore((plan.target.inputs, plan.target.answers))
+    return replace(plan, target=replace(plan.target, inputs=inputs, answers=answers))
 
 
 def _same_workers(one: Plan, other: Plan) -> bool:

@@ -13,7 +13,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 
 from thawline.fuzz.errors import UsageError
 from thawline.fuzz.targets import tools
-from thawline.fuzz.targets.importing import is_installed
+from thawline.fuzz.targets.importing import cut_short, is_installed
 from thawline.fuzz.worker.calls import gated_call, reports
 from thawline.fuzz.worker.protocol import Begin, Bound, ToolsOffered
 from thawline.models.values import Json
@@ -162,5 +162,5 @@ def _message(reply: Json) -> AIMessage:
     except (AttributeError, TypeError, ValueError):
         raise UsageError(
             '--replies: each is a string or {"content": ..., "tool_calls": [{"name": ...,'
-            f' "args": {{...}}}}]}}, not {str(reply)[:60]}'
+            f' "args": {{...}}}}]}}, not {cut_short(str(reply), 60)}'
         ) from None

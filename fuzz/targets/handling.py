@@ -8,7 +8,7 @@ from typing import Any
 
 from thawline.fuzz.errors import UsageError
 from thawline.fuzz.targets.handlers import Handlers
-from thawline.fuzz.targets.importing import blamed_on, import_object
+from thawline.fuzz.targets.importing import blamed_on, cut_short, import_object
 from thawline.fuzz.worker.calls import agate, gate, gated_call, reports
 from thawline.fuzz.worker.guarding import Request
 from thawline.fuzz.worker.plain import show
@@ -152,7 +152,7 @@ class Handling:
 
     def _check(self, result: Any) -> None:
         if self._handlers.is_refusal and self._handlers.is_refusal(result):
-            raise HandlerRefused(str(result)[:80])
+            raise HandlerRefused(cut_short(str(result), 80))
 
 
 class Streaming:

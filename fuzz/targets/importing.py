@@ -137,12 +137,14 @@ def spec_of(frame: FrameType) -> str:
     return f"{os.path.relpath(frame.f_code.co_filename)}:{name}"
 
 
+def cut_short(text: str, length_max: int) -> str:
+    """The ellipsis is also how a secret that was cut in two is found."""
+    return text if len(text) <= length_max else text[:length_max] + "…"
+
+
 def explain(error: BaseException) -> str:
     """The message on one line, and the last line of the user's own code that it came through."""
-    message = " ".join(str(error).split())
-    message = (
-        message if len(message) <= _MESSAGE_LENGTH_MAX else message[:_MESSAGE_LENGTH_MAX] + "…"
-    )
+    message = cut_short(" ".join(str(error).split()), _MESSAGE_LENGTH_MAX)
     own = own_frames(traceback.walk_tb(error.__traceback__))
     if not own or isinstance(error, SyntaxError):
         return message

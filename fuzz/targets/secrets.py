@@ -19,7 +19,8 @@ Found = Iterator[tuple[str, str]]
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _SECRET_WORD = re.compile(
     r"(api|access|secret|private)?keys?|\w*(token|secret|password|passwd|passphrase|credential)s?"
-    r"|pass|pw|pwd|auth|authorization|bearer|cookies?|dsn|pin|otp|sk|pat|sig|signature"
+    r"|pass(code)?|pw|pwd|auth|authorization|bearer|cookies?|dsn|pin|otp|sk|pat|sig|signature"
+    r"|jwt|creds?|salt|hmac|webhook"
 )
 # Keys that name a thing, and open nothing.
 _PLAIN_NAME = re.compile(
@@ -31,9 +32,12 @@ _PLAIN_WORD = re.compile(r"[A-Za-z][a-z]{0,11}|.{0,3}|\{dsn\}")
 _SWITCH = re.compile(r"true|false|none|null|\{dsn\}", re.IGNORECASE)
 _NUMBER = re.compile(r"[\d.]{1,7}")
 _URL = re.compile(
-    r"[a-z][\w+.-]*://(?:([^\s/]*)@)?([^\s/?#]*)([^\s?#\"']*)(?:\?([^\s#\"']*))?", re.I
+    r"[a-z][\w+.-]*://(?:([^\s/:@]*:(?!\d+/)[^\s]*?|[^\s/]*)@(?![^\s/]*@))?([^\s/?#]*)([^\s?#\"']*)(?:\?([^\s#\"']*))?",
+    re.I,
 )
-_PASSWORD_PAIR = re.compile(r"\b(?:password|pwd|accountkey)\s*=\s*(?:'([^']+)'|([^\s;&]+))", re.I)
+# As in a query, a connection string, a list of headers, or JSON inside a string.
+_PAIR = re.compile(r"""([\w-]+)(?:=|\s=\s|":\s*(?="))(?:'([^']+)'|"([^"]+)"|([^\s;&,]+))""")
+_LOGIN = re.compile(r"^[\w.-]+:([^\s/]\S*)@(?:tcp|unix)\(")
 _BOT_PATH = re.compile(r"/bot\d+:")
 
 
@@ -66,7 +70,9 @@ def read_env_file(path: Path) -> dict[str, str]:
 
 def is_secret_name(name: str) -> bool:
     words = [word.lower() for word in _WORDS.findall(name)]
-    return any(map(_SECRET_WORD.fullmatch, words)) and not _PLAIN_NAME.search(" ".join(words))
+    is_run_together = name.isupper() and name.endswith("KEY")
+    has_word = is_run_together or any(map(_SECRET_WORD.fullmatch, words))
+    return has_word and not _PLAIN_NAME.search(" ".join(words))
 
 
 def _is_count(name: str, text: str) -> bool:
@@ -108,10 +114,12 @@ def _credentials(text: str, place: str) -> Iterator[str]:
         yield from (secret, unquote(secret))
         if "hook" in (place + host + path).lower() or _BOT_PATH.match(path):
             yield from (path.lstrip("/"), *filter(_is_no_word, path.split("/")))
-        for name, _, value in (pair.partition("=") for pair in query.split("&")):
-            if is_secret_name(name):
-                yield from (value, unquote(value))
-    yield from map("".join, _PASSWORD_PAIR.findall(text))
+            yield from filter(_is_no_word, re.findall(r"=([^&]+)", query))
+        yield from re.findall(r"\bcode=([^&]{16,})", query)
+    for name, *spellings in _PAIR.findall(text):
+        if is_secret_name(name):
+            yield from ("".join(spellings), unquote("".join(spellings)))
+    yield from _LOGIN.findall(text)
 
 
 def _is_no_word(text: str) -> bool:

@@ -45,7 +45,9 @@ class Subject:
     def call(self, graph: Any, guarding: Guarding, request: Request, use_async: bool) -> Any:
         return guarding.acall(graph, request) if use_async else guarding.call(graph, request)
 
-    def violations(self, ledger: Ledger, state: Any) -> tuple[tuple[str, str], ...]:
+    async def violations(
+        self, ledger: Ledger, state: Any, on_loop: bool
+    ) -> tuple[tuple[str, str], ...]:
         """The user's invariants that do not hold, each with how it failed."""
         return ()
 

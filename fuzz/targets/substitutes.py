@@ -29,25 +29,25 @@ _HEAP_TYPE = 1 << 9
 _Hook = Callable[[tuple[Any, ...], dict[str, Any]], Any]
 
 
-def install(effects: Sequence[str], stubs: Sequence[str]) -> dict[str, inspect.Signature]:
-    """Gives each effect's parameters, by its name."""
-    substitutes = [_Substitute(spec, is_effect=False) for spec in stubs]
-    substitutes += [_Substitute(spec, is_effect=True) for spec in effects]
+def install(effects: Sequence[str], stubs: Sequence[str]) -> list["Substitute"]:
+    """Gives those of the effects."""
+    substitutes = [Substitute(spec, is_effect=False) for spec in stubs]
+    substitutes += [Substitute(spec, is_effect=True) for spec in effects]
     # One FUNC's import may load the app, which must by then find every other one replaced.
     for substitute in sorted(substitutes, key=lambda one: one.module not in sys.modules):
         substitute.load()
-    return {one.name: one.signature for one in substitutes if one.is_effect}
+    return [one for one in substitutes if one.is_effect]
 
 
-class _Substitute:
+class Substitute:
     """Stands in for one FUNC."""
 
     def __init__(self, spec: str, is_effect: bool) -> None:
-        self._spec, equals, result = spec.partition("=")
+        self.spec, equals, result = spec.partition("=")
         flag = "--effect" if is_effect else "--stub"
-        self._result = parse_json(result, f"the result in {flag} {self._spec}") if equals else None
+        self._result = parse_json(result, f"the result in {flag} {self.spec}") if equals else None
         self.is_effect = is_effect
-        self.module, _, self._dotted = self._spec.rpartition(":")
+        self.module, _, self._dotted = self.spec.rpartition(":")
         self.name = self._dotted.rpartition(".")[2]
         self.signature = _signature(None)
         self._done: list[object] = []
@@ -58,10 +58,10 @@ class _Substitute:
             watch.modules.add(self.module)
 
     def load(self) -> None:
-        module, _ = import_module_of(self._spec)
-        original = import_object(self._spec)
+        module, _ = import_module_of(self.spec)
+        original = import_object(self.spec)
         if not (callable(original) or isinstance(original, BaseTool | BaseChatModel)):
-            raise UsageError(f"{self._spec} is a {type(original).__name__}, not a function")
+            raise UsageError(f"{self.spec} is a {type(original).__name__}, not a function")
         self._replace_in(self._dotted, globals_of(module))
         # It may be defined in another file than the one that the user named.
         for function in _functions(original):
@@ -91,6 +91,14 @@ class _Substitute:
         if isinstance(original, BaseChatModel):
             chat_models.stand_in_for(type(original))
             return
+        if rest[-1:] in (["_run"], ["_arun"]):  # Which of the two runs depends on the call.
+            original = (
+                reduce(getattr, rest[:-1], names[first]) if _is_tool(names[first]) else original
+            )
+        for part in ("func", "coroutine") if isinstance(original, BaseTool) else ():
+            body = getattr(original, part, None)
+            if body and not (any(_functions(body)) or self._is_done(body)):
+                setattr(original, part, self._for_object(body))
         functions = list(_functions(original))
         for function in reversed(functions):
             self._swap(function)
@@ -108,7 +116,7 @@ class _Substitute:
                 names[first] = substitute
         except (TypeError, AttributeError):
             raise UsageError(
-                f"{self._spec} cannot be replaced; name a function that calls it"
+                f"{self.spec} cannot be replaced; name a function that calls it"
             ) from None
         for others in map(globals_of, list(sys.modules.values())):
             others.update({name: substitute for name, one in others.items() if one is original})
@@ -120,8 +128,10 @@ class _Substitute:
         return False
 
     def _swap(self, function: FunctionType) -> FunctionType:
-        if not self._is_done(function):
-            is_async = inspect.iscoroutinefunction(inspect.unwrap(function))
+        is_async = inspect.iscoroutinefunction(function)
+        # A plain wrapper may hand a coroutine on, or run it. It stays, and calls the substitute.
+        wraps_async = not is_async and inspect.iscoroutinefunction(inspect.unwrap(function))
+        if not (wraps_async or self._is_done(function)):
             _swap_code(function, self._hook(function, is_async), is_async)
         return function
 
@@ -161,13 +171,13 @@ class _Substitute:
         def hook(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
             if self.is_effect:
                 arguments, key = about(args, kwargs)
-                perform(self.name, arguments, key=key)
+                perform(self.name, arguments, key=key, declared_as=self.spec)
             return copy.deepcopy(self._result)
 
         async def ahook(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
             if self.is_effect:
                 arguments, key = about(args, kwargs)
-                await aperform(self.name, arguments, key=key)
+                await aperform(self.name, arguments, key=key, declared_as=self.spec)
             return copy.deepcopy(self._result)
 
         return ahook if is_async else hook

@@ -70,8 +70,8 @@ class UserApp(Subject):
     def _note_keys(self) -> None:
         for text in self._target.effect_keys:
             effect, equals, argument = text.partition("=")
-            known = self._effects.get(effect)
-            if not equals or (known and argument not in known.parameters):
+            known = [one.signature.parameters for one in self._effects if one.name == effect]
+            if not equals or (known and not any(argument in names for names in known)):
                 raise UsageError(f"--effect-key {text} should name an effect and its argument")
             world.surroundings.key_arguments[effect] = argument
 
@@ -122,7 +122,7 @@ class UserApp(Subject):
             or bool(handlers and handling.is_async(handlers.invoke)),
             takes_one_answer=handlers is not None,
             may_continue=handlers is None or handlers.proceed is not None,
-            declared_effects=tuple(self._effects),
+            declared_effects=tuple((one.name, one.spec) for one in self._effects),
             invariants=tuple(spec.rpartition(":")[2] for spec in self._invariants),
             nodes=tuple(self._parts),
             tools=tuple(tool for names in self._parts.values() for tool in names),
@@ -147,13 +147,20 @@ class UserApp(Subject):
         graph = handling.Streaming(graph) if self._target.stream else graph
         return super().call(graph, guarding, request, use_async)
 
-    def violations(self, ledger: Ledger, state: Any) -> tuple[tuple[str, str], ...]:
+    async def violations(
+        self, ledger: Ledger, state: Any, on_loop: bool
+    ) -> tuple[tuple[str, str], ...]:
         entries = [{"name": name, "arguments": arguments} for name, arguments in ledger]
         broken = []
         for spec, invariant in self._invariants.items():
             name = spec.rpartition(":")[2]
             try:
-                if handling.call_by_name(invariant, {"ledger": entries, "state": state}) is False:
+                offered = {"ledger": entries, "state": state}
+                if on_loop and handling.is_async(invariant):
+                    holds = await handling.arun(invariant, offered)
+                else:
+                    holds = handling.run(invariant, offered)
+                if holds is False:
                     broken.append((name, "it returned False"))
             except Exception as error:
                 broken.append((name, f"it raised {type(error).__name__}: {explain(error)}"))

@@ -1,5 +1,7 @@
 """Notices what a tool does to the outside world before it asks, which it will do again."""
 
+import logging
+import os
 import re
 import socket
 from collections.abc import Callable, Iterator
@@ -33,8 +35,11 @@ class Watch:
         """What the tool has done since it began, or last asked."""
         before, self._digest = self._digest, _digest()
         has_posted, self.has_posted = self.has_posted, False
-        if before.files != self._digest.files:
-            return "changes a file"
+        changed = {
+            os.path.basename(path) for path, _ in before.files.items() ^ self._digest.files.items()
+        }
+        if acted_on := sorted(name for name in changed if not name.startswith(_log_names())):
+            return f"changes {acted_on[0]}"
         if before.rows != self._digest.rows:
             return "changes a table"
         return "sends a request" if has_posted else None
@@ -58,6 +63,17 @@ def install(has_allowed_addresses: bool) -> None:
     audit.listen(("os.remove", "os.rmdir", "os.rename", "shutil.rmtree"), _note_removal)
     for name in ("send", "sendall") if has_allowed_addresses else ():
         setattr(socket.socket, name, _noting_requests(getattr(socket.socket, name)))
+
+
+def _log_names() -> tuple[str, ...]:
+    """A line that `logging` writes twice is no act. A rotated log keeps the start of its name."""
+    loggers = (logging.root, *logging.root.manager.loggerDict.values())
+    handlers = [handler for logger in loggers for handler in getattr(logger, "handlers", ())]
+    return tuple(
+        os.path.basename(one.baseFilename)
+        for one in handlers
+        if isinstance(one, logging.FileHandler)
+    )
 
 
 def _digest() -> Digest:

@@ -72,7 +72,8 @@ class Traits:
     prefers_async: bool = False
     takes_one_answer: bool = False
     may_continue: bool = True
-    declared_effects: tuple[str, ...] = ()
+    declared_effects: tuple[tuple[str, str], ...] = ()
+    """The name and the FUNC of each. Two may share a name."""
     invariants: tuple[str, ...] = ()
     nodes: tuple[str, ...] = ()
     tools: tuple[str, ...] = ()
@@ -236,6 +237,8 @@ class Performed(NamedTuple):
     key: str | None
     as_given: object = None
     """The arguments with their ids and times, for the user's invariants."""
+    declared_as: str = ""
+    """Its FUNC, if `--effect` named it."""
 
 
 class Acted(NamedTuple):
@@ -377,7 +380,8 @@ class DigestWanted:
 class Digest:
     """Each part changes with what the app's files, or its tables, hold."""
 
-    files: str
+    files: Mapping[str, str]
+    """By path."""
     rows: str
 
 

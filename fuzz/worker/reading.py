@@ -50,7 +50,7 @@ async def _read(rig: Rig, config: RunnableConfig, order: Order) -> Snapshot:
         next=tuple(state.next),
         finished=not state.tasks,
         past=tuple(past),
-        violations=() if order.ledger is None else rig.violations(order.ledger, state.values),
+        violations=() if order.ledger is None else await rig.violations(order.ledger, state.values),
         stored=tuple(
             Checkpoint(*describe(item.parent_config or item.config, item.checkpoint, item.metadata))
             for item in stored

@@ -94,8 +94,8 @@ class Rig:
             self._program = setup.program
         app.attach(self.graph, self._guarded_saver, self._store)
 
-    def violations(self, ledger: Ledger, state: Any) -> tuple[tuple[str, str], ...]:
-        return self._parts.app.violations(ledger, state)
+    async def violations(self, ledger: Ledger, state: Any) -> tuple[tuple[str, str], ...]:
+        return await self._parts.app.violations(ledger, state, self.use_async)
 
     def config(self, begin: Begin, pinned: Any = None) -> RunnableConfig:
         return self._parts.app.config(begin.thread_id, pinned)

@@ -1,6 +1,7 @@
 """Puts the standard library's locks, threads, executors and sleeps under the baton."""
 
 import _thread
+import fcntl
 import itertools
 import queue
 import sys
@@ -22,6 +23,7 @@ _real_future_init = Future.__init__
 
 # The standard default follows the number of cores, which would make schedules differ by machine.
 _DEFAULT_POOL_SIZE = 64
+_FILE_LOCK_POLL_SECONDS = 0.05
 
 _serial_numbers = itertools.count()
 
@@ -88,6 +90,20 @@ def _sleep(seconds: float) -> None:
     else:
         BATON.wake(strand)
         BATON.park(strand)
+
+
+def _polling(lock_file: Callable[..., None]) -> Callable[..., None]:
+    """To wait inside the kernel for a frozen call's file lock would hang the worker."""
+
+    def lock(file: Any, operation: int, *more: int) -> None:
+        while BATON.strand and not operation & (fcntl.LOCK_NB | fcntl.LOCK_UN):
+            try:
+                return lock_file(file, operation | fcntl.LOCK_NB, *more)
+            except (BlockingIOError, PermissionError):
+                _sleep(_FILE_LOCK_POLL_SECONDS)
+        return lock_file(file, operation, *more)
+
+    return lock
 
 
 def _start(thread: Any) -> None:
@@ -209,6 +225,8 @@ def install() -> None:
         (queue, "SimpleQueue", vars(queue)["_PySimpleQueue"]),
         (queue, "time", lambda: BATON.monotonic),
         (time, "sleep", _sleep),
+        (fcntl, "flock", _polling(fcntl.flock)),
+        (fcntl, "lockf", _polling(fcntl.lockf)),
         (time, "monotonic", lambda: BATON.monotonic),
         (time, "monotonic_ns", lambda: int(BATON.monotonic * 1e9)),
         (ThreadPoolExecutor, "__init__", _executor_init),

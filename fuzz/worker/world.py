@@ -49,7 +49,8 @@ _enclosing: ContextVar["_Attempt | None"] = ContextVar("thawline_attempt", defau
 
 
 class _Attempt:
-    def __init__(self, call: Call, name: str, arguments: Any) -> None:
+    def __init__(self, call: Call, name: str, arguments: Any, declared_as: str) -> None:
+        self._declared_as = declared_as
         namespace = current_namespace()
         self._name = name
         self._effect = call.id, namespace, name, plain(arguments)
@@ -87,7 +88,7 @@ class _Attempt:
 
     def _enter_in_ledger(self, key: str | None) -> None:
         surroundings.effects_run.add(self._name)
-        reports.append(Performed(*self._effect, key, self._as_given))
+        reports.append(Performed(*self._effect, key, self._as_given, self._declared_as))
 
 
 def perform(
@@ -96,12 +97,13 @@ def perform(
     body: Callable[[], Any] = lambda: None,
     key: str | None = None,
     is_tool: bool = False,
+    declared_as: str = "",
 ) -> Any:
     """`key` is the app's own idempotency key, if it sends one."""
     call = gated_call()
     if call is None:
         return body()
-    attempt = _Attempt(call, name, arguments)
+    attempt = _Attempt(call, name, arguments, declared_as)
 
     def run(guard_key: str | None) -> Any:
         gate("effect", attempt.label)
@@ -117,11 +119,12 @@ async def aperform(
     body: Callable[[], Awaitable[Any]] | None = None,
     key: str | None = None,
     is_tool: bool = False,
+    declared_as: str = "",
 ) -> Any:
     call = gated_call()
     if call is None:
         return await body() if body else None
-    attempt = _Attempt(call, name, arguments)
+    attempt = _Attempt(call, name, arguments, declared_as)
 
     async def run(guard_key: str | None) -> Any:
         await agate("effect", attempt.label)

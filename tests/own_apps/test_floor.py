@@ -75,6 +75,31 @@ def test_an_answer_for_another_question_is_no_gap_unless_an_effect_came_of_it(pr
     assert report.verdict == "inconclusive" and "raises TypeError" in report.reason
 
 
+def test_an_answer_of_the_right_form_that_raises_at_one_question_is_a_gap(project):
+    options = LOCKED | {"answers": ["yes", "no"], "stubs": ["app.py:act"], "runs": 12}
+    report = project.fuzz("if interrupt('Ship?') == 'yes': act()['stock']", **options)
+    assert report.verdict == "inconclusive" and "--skip yes" in report.reason
+    project.fuzz("int(interrupt('Age?'))", **options | {"answers": ["Ada", "36"]}).assert_passed()
+
+
+def test_one_of_two_effects_with_one_name_does_not_stand_for_the_other(project):
+    top = "class Mail:\n    def send(): ...\nclass Text:\n    def send(): ..."
+    effects = ["app.py:Mail.send", "app.py:Text.send"]
+    report = project.fuzz("Mail.send()", top, effects=effects, **LOCKED)
+    assert report.verdict == "inconclusive" and "app.py:Text.send never ran" in report.reason
+
+
+def test_a_long_list_of_questions_is_walked_to_its_end(project):
+    body = "for item in range(13): interrupt(f'Item {item}?')\nact()"
+    project.fuzz(body, faults="none", runs=1, **ACT).assert_passed()
+
+
+@pytest.mark.parametrize("body", ["pass", "await asyncio.sleep(0)"])
+def test_an_async_invariant_is_awaited(project, body):
+    top = "async def never(): return False"
+    assert project.fuzz(body, top, invariants=["app.py:never"], runs=1).verdict == "fail"
+
+
 def test_an_effect_behind_the_second_answers_is_raced(project):
     body = "if state['answer'] == 'no' and interrupt('Refund?') == 'no': act()"
     options = {"answers": ["yes", "no"], "contract": "at-most-once", "runs": 8}
@@ -137,5 +162,5 @@ def test_shards_are_judged_on_their_union(project, capsys):
     assert codes == [3, 3] and "Untested: effect `" in capsys.readouterr().out
     assert sorted(gap["name"] for (gap,) in gaps) == ["act", "other"]
     assert run(["merge", "1.json", "2.json"]) == 0
-    Path("2.json").write_text(Path("1.json").read_text().replace('"1/2"', '"2/2"'))
+    Path("2.json").write_text(Path("2.json").read_text().replace('"plan": "', '"plan": "other'))
     assert run(["merge", "1.json", "2.json"]) == 3

@@ -46,6 +46,21 @@ def listed(function):
     table["bell"] = function
     return lambda: None
 """
+PARTIAL_TOOL = """
+import functools
+from langchain_core.tools import StructuredTool
+ring = StructuredTool(name="bell", args_schema={"type": "object"}, func=functools.partial(act, 1))
+"""
+IN_THREAD = """
+import functools
+def in_thread(function):
+    async def wrapper(): return await asyncio.to_thread(function)
+    return functools.wraps(function)(wrapper)
+"""
+TO_THE_END = """
+import functools
+def to_the_end(function): return functools.wraps(function)(lambda: asyncio.run(function()))
+"""
 OBJECT = """
 class Bell:
     def __call__(self): raise AssertionError
@@ -63,6 +78,9 @@ ring = table[0]
         (f"import functools\n@functools.cache\n{RING}", "ring.__wrapped__()"),
         (f"{HIDING}@listed\n{RING}", "table['bell']()"),
         (f"from langgraph.func import task\n@task\n{RING}", "ring().result()"),
+        (PARTIAL_TOOL, "ring.invoke({})"),
+        (f"{IN_THREAD}@in_thread\n{RING}", "await ring()"),
+        (f"{TO_THE_END}@to_the_end\nasync {RING}", "ring()"),
         (OBJECT, "table[0]()"),
         ("import functools\ntable = [functools.partial(act)]\nring = table[0]", "table[0]()"),
         (
@@ -70,10 +88,28 @@ ring = table[0]
             "spec.loader.exec_module(twin := module_from_spec(spec)); twin.ring()",
         ),
     ],
-    ids=["_arun", "_run", "import", "unwrapped", "hidden", "task", "object", "partial", "copy"],
+    ids=[
+        "_arun",
+        "_run",
+        "import",
+        "unwrapped",
+        "hidden",
+        "task",
+        "tool of a partial",
+        "made async",
+        "made sync",
+        "object",
+        "partial",
+        "copy",
+    ],
 )
 def test_however_it_is_reached(project, top, body):
     project.fuzz(body, top, effects=["app.py:ring"], **ALONE).assert_passed()
+
+
+def test_naming_one_body_of_a_tool_replaces_both(project):
+    body = "await ring.ainvoke('front')"
+    project.fuzz(body, TOOL, effects=["app.py:Bell._run"], **ALONE).assert_passed()
 
 
 def test_a_library_function_is_replaced_before_any_spec_imports_the_app(project):

@@ -50,6 +50,15 @@ def test_none_reaches_an_error(project):
         project.fuzz("pass", "raise ValueError(Path('.env').read_text())")
 
 
+def test_a_case_replays_though_its_input_holds_a_dummy_key(project, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "test")
+    body, inputs = "assert state['topic'] == 'latest test'; act()", [{"topic": "latest test"}]
+    options = {"inputs": inputs, "writable": ["out"], "schedule": RACE}
+    case = project.fuzz(body, **options, **ACT).findings[0].case
+    assert "latest <withheld" in case.read_text() and "writable" not in case.read_text()
+    assert run(["replay", str(case)]) == 1
+
+
 def test_a_password_that_is_one_of_our_words_spoils_no_case(project):
     env = {f"PASSWORD_{word}": word for word in ("postgres", "fail", "work", "overlap")}
     case = project.fuzz("act()", env=env, schedule=RACE, **ACT).findings[0].case
@@ -68,6 +77,14 @@ def test_a_password_that_is_one_of_our_words_spoils_no_case(project):
         ("URL", "https://host/api/webhooks/12/Ab3d9", "Ab3d9"),
         ("URL", "https://host/bot12:Ab3d9/send", "bot12:Ab3d9"),
         ("DATABASE", "host=db password='ab cd'", "ab cd"),
+        ("SERVICE_JWT", "abcd", "abcd"),
+        ("SENDGRIDKEY", "abcd", "abcd"),
+        ("URL", "amqp://app:ab/c@d@host/queue", "ab/c@d"),
+        ("BUS", "Endpoint=sb://host/;SharedAccessKey=abcd=", "abcd="),
+        ("HEADERS", "a=1,x-api-key=abcd", "abcd"),
+        ("SETTINGS", '{"api_key": "ab cd"}', "ab cd"),
+        ("MYSQL", "app:abcd@tcp(host)/orders", "abcd"),
+        ("URL", "http://host:8000/users/ada@example.com", None),
         ("author", "Ada Lovelace", None),
         ("passenger", "Ada Lovelace", None),
         ("idempotency_key", "order-17", None),

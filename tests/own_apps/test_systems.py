@@ -51,7 +51,7 @@ def test_in_a_view_the_duplicate_is_found_and_every_mount_keeps_its_files(tmp_pa
 )
 def test_without_one_the_function_and_the_flag_are_named(tmp_path, conditions, level):
     printed = purge(tmp_path, conditions, THAWLINE_SANDBOX=level)
-    assert "--stub app.py:purge" in printed and "--writable ." in printed
+    assert "--stub app.py:purge" in printed and "--writable here.txt" in printed
     assert printed.endswith("exit 2 1 2\n")
 
 

@@ -5,12 +5,12 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from support.small_apps import ACT, subjects
+from support.small_apps import ACT, approval, subjects
 from thawline.fuzz.cli.main import run
 
 LOCKED = {"guard": "advisory-lock"}
 BOOKING = """
-    import psycopg, urllib.request as web
+    import logging, psycopg, urllib.request as web
     from langgraph.config import get_store
 
     def sql(statement):
@@ -21,7 +21,8 @@ BOOKING = """
         web.urlopen(web.Request(os.environ["SITE"], b"1", headers)).close()
 
     sql("CREATE TABLE IF NOT EXISTS rooms (n int UNIQUE, at timestamptz)")
-    os.chdir(os.environ["FOLDER"])
+    os.chdir(tempfile.gettempdir())
+    logging.basicConfig(filename="rooms.log")
     lite = sqlite3.connect("rooms.db", isolation_level=None, check_same_thread=False)
     lite.execute("CREATE TABLE IF NOT EXISTS rooms (n UNIQUE)")
 
@@ -58,12 +59,13 @@ def site():
         ('sql("INSERT INTO rooms VALUES (1) ON CONFLICT (n) DO UPDATE SET at = now()")', False),
         ('get_store().put(("rooms",), str(len(get_store().search(("rooms",)))), {})', True),
         ('get_store().put(("rooms",), "one", {})', False),
+        ('logging.error("about to ask")', False),
         ("post({})", True),
         ('post({"Idempotency-Key": "1"})', False),
     ],
 )
 def test_a_tool_that_acts_and_then_asks(project, site, act, repeats):
-    top = BOOKING.replace("{}", act).replace('os.environ["FOLDER"]', "tempfile.gettempdir()")
+    top = BOOKING.replace("{}", act)
     env = {"URL": "{dsn}", "SITE": f"http://{site}"}
     report = project.fuzz("book.invoke({})", top, env=env, allow=[site], faults="none", runs=2)
     assert (subjects(report), report.verdict) == (
@@ -84,6 +86,40 @@ def test_a_key_must_not_depend_on_the_time(project, key, repeats, faults):
     if repeats and faults == "overlap":
         assert "a second passes" in report.findings[0].story
         assert run(["replay", str(report.findings[0].case)]) == 1
+
+
+def test_an_app_may_count_days(project):
+    start = "lambda state: {'result': time.gmtime().tm_yday}"
+    app = approval("act(); return {'result': time.gmtime().tm_yday != state['result']}")
+    app = app.replace('START, "ask")', f'"start", "ask").add_node("start", {start})')
+    project.write({"app.py": app + 'graph.add_edge(START, "start")'})
+    project.check("app.py:graph", runs=60, **LOCKED, **ACT).assert_passed()
+
+
+def test_a_large_database_is_watched_too(project):
+    top = BOOKING.replace("{}", 'lite.execute("UPDATE rooms SET n = n + 1 WHERE n < 9")') + (
+        '    lite.execute("INSERT OR IGNORE INTO rooms VALUES (1), (zeroblob(3000000))")'
+    )
+    report = project.fuzz("book.invoke({})", top, env={"URL": "{dsn}"}, faults="none", runs=1)
+    assert "changes rooms.db" in report.findings[0].story
+
+
+def test_a_file_lock_is_a_fix(project):
+    top = """
+        import fcntl, thawline
+        from langgraph.types import Command
+
+        def locked(graph, config, input):
+            with open(Path(tempfile.gettempdir(), "thread.lock"), "w") as file:
+                fcntl.flock(file, fcntl.LOCK_EX)
+                graph.invoke(input, config)
+
+        handlers = thawline.Handlers(
+            invoke=locked,
+            resume=lambda graph, config, answer: locked(graph, config, Command(resume=answer)),
+        )
+    """
+    project.fuzz("act()", top, handlers="app.py:handlers", runs=20, **ACT).assert_passed()
 
 
 def test_an_invariant_sees_ids_and_times_as_the_effect_got_them(project):

@@ -6,6 +6,7 @@ from contextlib import closing
 
 import pytest
 
+from support.isolation import has_namespaces
 from support.small_apps import contents
 from thawline import UsageError
 from thawline.fuzz.sandbox import landlock
@@ -29,22 +30,26 @@ def data(project, monkeypatch):
 @pytest.mark.parametrize(
     ("harm", "flag"),
     [
-        ('open("keep.txt", "w")', "--writable ."),
-        ('Path("data/a.txt").unlink()', "--writable data"),
-        ('shutil.rmtree("data")', "--writable ."),
-        ('shutil.move("keep.txt", tempfile.gettempdir())', "--writable ."),
-        ('os.chmod("keep.txt", 0)', "--writable ."),
+        ('open("keep.txt", "w")', "--writable keep.txt"),
+        ('Path("data/a.txt").unlink()', "--writable data/a.txt"),
+        ('shutil.rmtree("data")', "--writable data"),
+        ('shutil.move("keep.txt", tempfile.gettempdir())', "--writable keep.txt"),
+        ('os.chmod("keep.txt", 0)', "--writable keep.txt"),
         (
             'os.open("a.txt", os.O_TRUNC | os.O_WRONLY, dir_fd=os.open("data", 0))',
-            "--writable data",
+            "--writable data/a.txt",
         ),
-        ('os.symlink(Path.cwd(), at := tempfile.mktemp()); open(at + "/new", "w")', "--writable ."),
-        ('sqlite3.connect("crm.db").execute("DELETE FROM t")', "--writable ."),
-        ('sqlite3.connect("crm.db").execute("DROP TABLE t")', "--writable ."),
-        ('sqlite3.connect(":memory:").execute("ATTACH \'crm.db\' AS c")', "--writable ."),
+        (
+            'os.symlink(Path.cwd(), at := tempfile.mktemp()); open(at + "/new", "w")',
+            "--writable new",
+        ),
+        ('sqlite3.connect("crm.db").execute("DELETE FROM t")', "--writable crm.db"),
+        ('sqlite3.connect("crm.db").execute("DROP TABLE t")', "--writable crm.db"),
+        ('sqlite3.connect(":memory:").execute("ATTACH \'crm.db\' AS c")', "--writable crm.db"),
         ('subprocess.run(["rm", "keep.txt"])', "--allow-process rm"),
         ('os.system("true && rm keep.txt")', "--allow-process sh"),
-        ('await asyncio.to_thread(os.remove, "keep.txt")', "--writable ."),
+        ('await asyncio.to_thread(os.remove, "keep.txt")', "--writable keep.txt"),
+        ('import shelve; shelve.open("shelf")', "--writable shelf"),
         ("os.fork()", "--allow-process python"),
     ],
 )
@@ -95,3 +100,19 @@ def test_landlock_stops_what_python_cannot_see(project, monkeypatch):
     monkeypatch.setenv("THAWLINE_SANDBOX", "landlock")
     body = 'assert ctypes.CDLL(None).unlink(b"keep.txt") and os.system("rm -f data/a.txt")'
     project.fuzz(body, allow_processes=["rm"], **ALONE).assert_passed()
+
+
+@pytest.mark.parametrize("level", ["view", "landlock"])
+def test_a_single_file_can_be_opened_up(project, monkeypatch, level):
+    monkeypatch.setenv("THAWLINE_SANDBOX", level)
+    body = """
+        os.replace(tempfile.mkstemp()[1], "state.json") if {} else None
+        with sqlite3.connect("crm.db") as database:
+            database.execute("CREATE TABLE IF NOT EXISTS t AS SELECT 1")
+    """.format(level == "view" and has_namespaces())
+    project.fuzz(body, writable=["state.json", "crm.db"], **ALONE).assert_passed()
+    with closing(sqlite3.connect("crm.db")) as database:
+        assert database.execute("SELECT * FROM t").fetchall() == [(1,)]
+        database.execute("PRAGMA journal_mode = wal")
+    with pytest.raises(UsageError, match="name its folder"):
+        project.fuzz(body, writable=["crm.db"])

@@ -14,6 +14,8 @@ from thawline.fuzz.worker.confinement import processes, sqlite_copies
 from thawline.fuzz.worker.confinement.writes import HARMLESS_DEVICES, Writes
 from thawline.fuzz.worker.protocol import Confinement
 
+_SEMAPHORES = "/dev/shm"
+
 
 def confine(confinement: Confinement, allowed_programs: Sequence[str]) -> None:
     """Call before any thread starts."""
@@ -26,20 +28,23 @@ def confine(confinement: Confinement, allowed_programs: Sequence[str]) -> None:
     sys.dont_write_bytecode = True
     writable = (confinement.temporary, *confinement.writable)
     if confinement.uses_landlock and landlock.version():
-        landlock.restrict((*writable, *HARMLESS_DEVICES), confinement.ports)
+        landlock.restrict((*writable, *HARMLESS_DEVICES, _SEMAPHORES), confinement.ports)
     sqlite_copies.install(Writes(writable), confinement.temporary)
     processes.refuse_all_but(allowed_programs)
 
 
 def _across_overlays(rename: Callable[..., None]) -> Callable[..., None]:
-    """An overlay renames no real folder, and one real file system may be several overlays."""
+    """An overlay renames no real folder, and one real file system may be several overlays.
+
+    A `--writable` file is a mount, and cannot be replaced.
+    """
 
     @wraps(rename)
     def renaming(src: Any, dst: Any, **descriptors: Any) -> None:
         try:
             rename(src, dst, **descriptors)
         except OSError as error:
-            if error.errno != errno.EXDEV or descriptors:
+            if error.errno not in (errno.EXDEV, errno.EBUSY) or descriptors:
                 raise
             if os.path.isdir(src) and not os.path.islink(src):
                 shutil.copytree(src, dst, symlinks=True, dirs_exist_ok=True)

@@ -29,6 +29,8 @@ def install(writes: Writes, temporary: str) -> None:
         if real and is_copied:
             database = _copy(real, Path(temporary, OWN_FOLDER))
         connection = connect(database, *args, **kwargs)
+        if real and not is_copied and not writes.allows(real.parent):
+            connection.execute("PRAGMA journal_mode = memory")  # It may make no file beside it.
         connection.set_authorizer(partial(_authorise, writes, real if is_copied else None))
         return connection
 

@@ -1,11 +1,12 @@
 """Without a private view: refuses each write outside the writable paths, before it happens."""
 
+import dbm
 import fcntl
 import os
 import shlex
 import sys
 from collections.abc import Callable, Sequence
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -44,17 +45,24 @@ class Writes:
         # These raise no event, or one that leaves out `dir_fd`.
         for name in ("open", "mkfifo", "mknod"):
             setattr(os, name, self._checking_first(getattr(os, name)))
+        vars(dbm)["open"] = partial(self._open_dbm, dbm.open)
+
+    def _open_dbm(
+        self, open_dbm: Callable[..., Any], file: Any, flag: str = "r", *mode: int, **more: int
+    ) -> Any:
+        """`shelve` writes through it, from C."""
+        if flag != "r":
+            self._check_file(file, None)
+        return open_dbm(file, flag, *mode, **more)
 
     def allows(self, path: Path) -> bool:
         return any(map(path.is_relative_to, self._writable))
 
     def refuse(self, path: Path, error: type[Exception] = PermissionError) -> NoReturn:
         shown = os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
-        # An entry that comes or goes changes its folder, and SQLite keeps a journal there.
-        folder = shlex.quote(os.path.dirname(shown) or ".")
         refusals.refuse(
             f"change {shown}",
-            f"let it change the real files with --writable {folder}"
+            f"let it really do so with --writable {shlex.quote(shown)}"
             " (this system offers no private view of the disk)",
             error,
         )
