@@ -64,7 +64,13 @@ class Acquaintance:
             self.reference.last_call(script).message,
         )
         doing = describe_last_step(script)
-        return AppFails(f"{doing}, {self._target.app} raises {error}: {message}", error or "")
+        text = f"{doing}, {self._target.app} raises {error}: {message}"
+        replaced = (*self._target.effects, *self._target.stubs)
+        if "NoneType" in message and (bare := [one for one in replaced if "=" not in one]):
+            text += f"; a replaced function returns None unless given JSON, as in '{bare[0]}={{}}'"
+        if error == "CalledProcessError" and self._target.allow_processes:
+            text += "; without a private view, a program may write only under a --writable path"
+        return AppFails(text, error or "")
 
     def _check_answers_arrive(self) -> None:
         resumes = [

@@ -4,7 +4,7 @@ from thawline.models.values import Json
 
 
 def answers_for(payload: Json, given: tuple[Json, ...]) -> tuple[Json, ...]:
-    """What the user gave, or else what the question itself says that it takes."""
+    """What the user gave, and what the question says that it takes, unless the user chose."""
     if reviews := _reviews(payload):
         fitting = tuple(
             answer
@@ -12,7 +12,10 @@ def answers_for(payload: Json, given: tuple[Json, ...]) -> tuple[Json, ...]:
             if isinstance(answer, dict) and len(answer.get("decisions", ())) == len(reviews)
         )
         return fitting or _decisions(reviews)
-    return given or _inbox_replies(payload) or _listed_options(payload)
+    options = _listed_options(payload)
+    if any(answer in options or isinstance(answer, dict | list) for answer in given):
+        return given
+    return (*given, *options) or _inbox_replies(payload)
 
 
 def _reviews(payload: Json) -> list[tuple[Json, list[str]]]:

@@ -9,6 +9,8 @@ from hypothesis.errors import HypothesisException
 from thawline.fuzz.search import seeding
 from thawline.models.values import Json
 
+PLAIN_TEXT = "example"
+
 _DEPTH_MAX = 8
 _PLAIN = {"integer": 1, "number": 1.0, "boolean": True, "null": None}
 # JSON Schema leaves a format unchecked, and pydantic does not.
@@ -58,7 +60,7 @@ def _plain(schema: Json, definitions: Json, depth: int) -> Json:
     if kind == "array":
         count = min(max(schema.get("minItems", 0), int(depth > 0)), schema.get("maxItems", 10**6))
         return list(map(part, schema.get("prefixItems") or [schema.get("items")] * count))
-    return _PLAIN.get(str(kind), _FORMATS.get(schema.get("format"), "example"))
+    return _PLAIN.get(str(kind), _FORMATS.get(schema.get("format"), PLAIN_TEXT))
 
 
 def _fits(value: Json, schema: Json) -> bool:

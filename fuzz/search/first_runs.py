@@ -97,7 +97,8 @@ class FirstRuns:
         conversation: Json = []
         while conversation is not None:
             try:
-                working.append(self._get_to_know(conversation))
+                known = self._get_to_know(conversation)
+                working += [] if tools.is_probe else [known]
                 tools.succeeded()
             except AppFails as failure:
                 failures.append(failure)

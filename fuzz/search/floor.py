@@ -94,6 +94,9 @@ class Floor:
                         f" with --replies, replace it with --effect, or --skip {name}"
                     )
                 self.want(Goal("tool", name), "it was not called" if name in self._skipped else why)
+        for name, error in tools.only_error_results().items():
+            why = f"it only returned an error ({error}); give it arguments with --replies"
+            self.want(Goal("tool", name, "with a good result"), why, is_gap=False)
         for name in sorted(tools.asking - set(self._plan.target.read_only)):
             self.want(
                 Goal("tool", name, "above interrupt()"),
@@ -112,13 +115,16 @@ class Floor:
                     continue
                 (question, answer), call = step.given[0], known.reference.last_call(script)
                 goal, failure = answer_goal(answer), known.failure(script)
+                for effect in [g for g in self._coverage.wanted if g.kind == "effect"]:
+                    if effect.name in call.effects:
+                        self.want(effect, f"it ran only in a call that failed: {failure}")
                 if goal in given - working:
                     if not (call.raised_in_tool or goal.name in self._skipped):
                         raise failure
                     self.want(goal, str(failure))
                 else:
                     is_ours = goal in given and not _is_for_another_question(known, script)
-                    is_gap = (call.ran_effect or is_ours) and not call.raised_in_tool
+                    is_gap = bool(call.effects or is_ours) and not call.raised_in_tool
                     why = str(failure) + f"; mend that, or --skip {shlex.quote(goal.name)}" * is_gap
                     self.want(answer_goal(answer, node_of(question.task)), why, is_gap)
 

@@ -27,7 +27,7 @@ class LastCall(NamedTuple):
     message: str
     """Of its error, if any."""
     raised_in_tool: bool
-    ran_effect: bool
+    effects: frozenset[str]
     got_answer: bool
 
 
@@ -117,7 +117,9 @@ class SerialOracle:
         self._last_calls[key] = LastCall(
             last.ended.message,
             raised_in_tool=bool(left) and left[-1].error.startswith(f"{last.ended.error}:"),
-            ran_effect=any(one.call == last.number for _, one in facts.each(EffectRan)),
+            effects=frozenset(
+                one.effect.name for _, one in facts.each(EffectRan) if one.call == last.number
+            ),
             got_answer=any(one.call == last.number for _, one in facts.each(Answered)),
         )
         if not last.accepted:

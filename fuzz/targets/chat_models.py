@@ -109,7 +109,12 @@ def _bound(options: dict[str, Any]) -> tuple[Bound, ...]:
     """Without a provider's built-in tools, which the provider itself runs."""
     functions = (convert_to_openai_tool(one).get("function") for one in options.get("tools") or ())
     return tuple(
-        Bound(one["name"], one.get("parameters", {}), one["name"] in tools.names)
+        Bound(
+            one["name"],
+            one.get("parameters", {}),
+            one["name"] in tools.names,
+            one.get("description") or "",
+        )
         for one in functions
         if one
     )

@@ -13,6 +13,8 @@ from thawline.fuzz.worker import audit, channel
 from thawline.fuzz.worker.protocol import SecretsFound
 
 _ENV_FILE = re.compile(r"(^|/)\.env(\.[\w.-]+)?$|\.env$")
+_SETTINGS = (".yaml", ".yml", ".toml", ".json", ".ini", ".cfg", ".conf")
+_SETTINGS_BYTES_MAX = 100_000
 _TEMPLATES = (".example", ".sample", ".template")
 
 
@@ -48,9 +50,14 @@ class Environment:
         name = "" if isinstance(arguments[0], int) else os.fsdecode(arguments[0])
         if _ENV_FILE.search(name) and not name.endswith(_TEMPLATES):
             self._read(Path(name))
+        elif name.endswith(_SETTINGS) and "site-packages" not in name:
+            self._read(Path(name), is_env_file=False)
 
-    def _read(self, file: Path) -> None:
+    def _read(self, file: Path, is_env_file: bool = True) -> None:
         if file.absolute() not in self._files and os.path.isfile(file):
             self._files.add(file.absolute())
             with suppress(OSError):
-                channel.send(SecretsFound(secrets.in_env_file(file, self._target)))
+                if is_env_file:
+                    channel.send(SecretsFound(secrets.in_env_file(file, self._target)))
+                elif file.stat().st_size <= _SETTINGS_BYTES_MAX:
+                    channel.send(SecretsFound(secrets.in_settings_file(file, self._target)))

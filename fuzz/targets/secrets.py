@@ -37,6 +37,9 @@ _URL = re.compile(
 )
 # As in a query, a connection string, a list of headers, or JSON inside a string.
 _PAIR = re.compile(r"""([\w-]+)(?:=|\s=\s|":\s*(?="))(?:'([^']+)'|"([^"]+)"|([^\s;&,]+))""")
+_SETTING = re.compile(
+    r"""(?<![\w-])([\w-]+)["']?[ \t]*[:=][ \t]*(?:'([^'\n]+)'|"([^"\n]+)"|([^\s{\[]\S*))"""
+)
 _LOGIN = re.compile(r"^[\w.-]+:([^\s/]\S*)@(?:tcp|unix)\(")
 _BOT_PATH = re.compile(r"/bot\d+:")
 
@@ -61,6 +64,20 @@ def in_env_file(path: Path, target: Target) -> dict[str, str]:
     values = {k: v for k, v in read_env_file(path).items() if not _is_count(k, v)}
     others = {name: text for name, text in values.items() if not _NUMBER.fullmatch(text)}
     return _collected(_by_name(values, "env"), _all_but_plain(others, "env", _public(target)))
+
+
+def in_settings_file(path: Path, target: Target) -> dict[str, str]:
+    """Names and values are told by their look, which serves YAML, TOML, INI and JSON alike."""
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    pairs = [(name, "".join(spellings).strip()) for name, *spellings in _SETTING.findall(text)]
+    # A data file has names such as `key` and `token` too, with values that are plain words.
+    pairs = [(name, one) for name, one in pairs if _is_no_word(one) and not _NUMBER.fullmatch(one)]
+    found = _collected(*(_by_name({name: one}, "") for name, one in pairs))
+    return {
+        secret: f"{path.name}:{place}"
+        for secret, place in found.items()
+        if secret not in _public(target)
+    }
 
 
 def read_env_file(path: Path) -> dict[str, str]:

@@ -10,13 +10,13 @@ from langchain_core.tools import BaseTool
 from langchain_core.utils.pydantic import get_fields
 from langgraph.errors import GraphBubbleUp, GraphInterrupt
 
-from thawline.fuzz.targets.importing import explain
+from thawline.fuzz.targets.importing import cut_short, explain
 from thawline.fuzz.worker.calls import gated_call, reports
 from thawline.fuzz.worker.protocol import ToolLeft
 from thawline.fuzz.worker.world import aperform, key_argument, perform
 
 names: set[str] = set()
-"""Of every tool that has been made."""
+"""Of every tool that has been made, and has a body."""
 
 
 def install(read_only: Collection[str]) -> None:
@@ -25,7 +25,8 @@ def install(read_only: Collection[str]) -> None:
     @wraps(init)
     def noting(tool: BaseTool, *args: Any, **kwargs: Any) -> None:
         init(tool, *args, **kwargs)
-        names.add(tool.name)
+        if getattr(tool, "func", True) or getattr(tool, "coroutine", None):
+            names.add(tool.name)
 
     @wraps(run)
     def gated(tool: BaseTool, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
@@ -68,11 +69,12 @@ def _reporting_errors(tool: BaseTool) -> Iterator[None]:
 
 def _reported(tool: BaseTool, result: Any) -> Any:
     """A tool may have LangChain turn its error into a message."""
-    handles_errors = tool.handle_tool_error or tool.handle_validation_error
-    if handles_errors and isinstance(result, ToolMessage) and result.status == "error":
+    if not (isinstance(result, ToolMessage) and result.status == "error"):
+        _report(ToolLeft(tool.name, "returned"))
+    elif tool.handle_tool_error or tool.handle_validation_error:
         _report(ToolLeft(tool.name, "raised", f"an error: {result.content}"))
     else:
-        _report(ToolLeft(tool.name, "returned"))
+        _report(ToolLeft(tool.name, "returned", cut_short(result.text, 120) or "an error"))
     return result
 
 

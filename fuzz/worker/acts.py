@@ -54,6 +54,10 @@ def watching(tool: str) -> Iterator[Watch]:
         _watch.reset(token)
 
 
+def running_tool() -> str | None:
+    return watch.tool if (watch := _watch.get()) else None
+
+
 def before_question(call: Call, namespace: str, position: int) -> None:
     if (watch := _watch.get()) and (how := watch.take_act()):
         reports.append(Acted(call.id, namespace, position, watch.tool, how))

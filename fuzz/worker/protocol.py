@@ -258,6 +258,7 @@ class Bound(NamedTuple):
     schema: Json
     has_body: bool
     """False for a mere schema, such as that of a structured reply."""
+    description: str
 
 
 class ToolsOffered(NamedTuple):
@@ -275,6 +276,7 @@ class ToolLeft(NamedTuple):
     name: str
     how: Literal["returned", "asked", "raised"]
     error: str = ""
+    """What it raised, or returned as an error."""
 
 
 CheckpointFields: TypeAlias = tuple[str, str, str | None, int, frozenset[str]]

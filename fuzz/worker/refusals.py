@@ -7,7 +7,7 @@ from types import FrameType
 from typing import Any, NoReturn
 
 from thawline.fuzz.targets.importing import own_frames, spec_of
-from thawline.fuzz.worker import loops
+from thawline.fuzz.worker import acts, loops
 from thawline.fuzz.worker.calls import gated_call
 
 last: str | None = None
@@ -25,6 +25,8 @@ def refuse(attempt: str, otherwise: str, error: type[Exception] = PermissionErro
     elif frames:
         function = spec_of(frames[0][0])
         advice = f"pass --effect {function} or --stub {function}, or {otherwise}"
+    if tool := acts.running_tool():
+        advice = f"leave the tool out with --skip {tool}, or {advice}"
     message = f"{who} tried to {attempt}, which thawline refused: {advice}"
     last = last or message
     if gated_call():

@@ -99,7 +99,7 @@ def main() -> None:
 
     graph_gates.install()
     pkgutil.resolve_name(GRAPH_HOST)
-    logging.disable(logging.WARNING)
+    logging.lastResort = logging.NullHandler()  # Libraries warn of every fault.
     sys.unraisablehook = lambda _: None  # Finalisers complain of connections that a fault cut.
     gc.freeze()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The kernel reaps the workers.

@@ -14,7 +14,7 @@ def fits_call(outcome: Outcome, ended: CallEnded) -> bool:
     return (
         outcome.error is None
         and ended.value != UNSEEN
-        and matches(outcome.returned, ended.value)
+        and (outcome.returned == UNSEEN or matches(outcome.returned, ended.value))
         and _same_questions(outcome.pending, ended.pending)
     )
 

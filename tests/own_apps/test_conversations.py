@@ -125,3 +125,48 @@ def test_an_approved_deletion_is_a_duplicate_though_the_second_finds_nothing(pro
     """
     assert subjects(project.fuzz_agent(top, contract="at-most-once", runs=2)) == {"purge"}
     assert contents(project.folder) == before
+
+
+def test_a_subagent_is_entered_by_the_name_that_a_description_lists(project):
+    top = f"""{NUMBERED}
+    helpers = {{"billing": create_agent(model, [numbered(1)])}}
+
+    @tool(description="Hands the work on to one of:\\n- search: Finds.\\n- billing: Bills.")
+    def delegate(to: str) -> str:
+        return helpers[to].invoke({{"messages": ["Go."]}}) and "done" if to in helpers else "Who?"
+
+    agent = create_agent(model, [delegate])
+    """
+    report = project.fuzz_agent(top, read_only=["delegate"], max_findings=1)
+    assert subjects(report) == {"tool_1"}
+    assert run(["replay", str(report.findings[0].case)]) == 1
+
+
+def test_the_schema_of_a_structured_reply_is_no_tool_to_run(project):
+    top = """
+    from langchain.agents.structured_output import ToolStrategy
+
+    class Reply(BaseModel):
+        text: str
+
+    agent = create_agent(model, [], response_format=ToolStrategy(Reply))
+    """
+    report = project.fuzz_agent(top, **ALONE)
+    assert (report.verdict, report.untested) == ("pass", ())
+
+
+def test_a_tool_that_only_returns_an_error_is_listed(project):
+    top = """
+    from langchain.tools import ToolRuntime
+    from langchain_core.messages import ToolMessage
+
+    @tool
+    def find(name: str, runtime: ToolRuntime):
+        "Finds."
+        return ToolMessage("Not found.", status="error", tool_call_id=runtime.tool_call_id)
+
+    agent = create_agent(model, [find])
+    """
+    report = project.fuzz_agent(top, **ALONE)
+    assert report.verdict == "pass"
+    assert "tool `find`: it only returned an error (Not found.)" in report.untested[0]

@@ -164,3 +164,16 @@ def test_shards_are_judged_on_their_union(project, capsys):
     assert run(["merge", "1.json", "2.json"]) == 0
     Path("2.json").write_text(Path("2.json").read_text().replace('"plan": "', '"plan": "other'))
     assert run(["merge", "1.json", "2.json"]) == 3
+
+
+def test_listed_options_are_tried_beside_an_answer_for_another_question(project):
+    body = "if interrupt({'options': ['yes', 'no']}) == 'yes': act()"
+    report = project.fuzz(body, answers=["Ada"], faults="none", runs=6, **ACT)
+    assert (report.verdict, report.untested) == ("pass", ())
+
+
+def test_an_effect_whose_result_is_missed_is_not_said_to_be_out_of_reach(project):
+    body = "if state['answer'] == 'yes': act()['id']"
+    report = project.fuzz(body, answers=[], question={"options": ["no", "yes"]}, runs=9, **ACT)
+    assert "effect `act`: it ran only in a call that failed" in report.untested[0]
+    assert "'app.py:act={}'" in report.untested[0]

@@ -103,3 +103,25 @@ def test_a_stand_in_is_not_withheld_again():
     hidden = Secrets({"held": "env.A", 'two\n"lines"': "env.held"})
     once = hidden.withhold(json.dumps({"held": 'two\n"lines"'}))
     assert once == hidden.withhold(once) == '{"<withheld env.A>": "<withheld env.held>"}'
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("conf.yaml", "pay:\n  api_key: HUSH-0000  # live\n  region: eu-west-1\n"),
+        ("conf.toml", "[pay]\r\napi_key = 'HUSH-0000'\r\nregion = 'eu-west-1'\r\n"),
+        ("conf.json", '{"pay":{"region":"eu-west-1","apiKey":"HUSH-0000","key":"name"}}'),
+        ("conf.ini", "\ufeff[pay]\nurl = amqp://app:HUSH-0000@broker.invalid\nregion = eu-west-1"),
+    ],
+)
+def test_a_settings_file_is_searched(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    assert list(secrets.in_settings_file(tmp_path / name, Target("app.py:graph"))) == ["HUSH-0000"]
+
+
+def test_one_from_a_settings_file_that_the_app_opens_is_withheld(project):
+    project.write({"conf.yaml": "api_key: HUSH-0000\n"})
+    top = "KEY = Path('conf.yaml').read_text().split()[1]"
+    report = project.fuzz("act(KEY)", top, schedule=RACE, **ACT)
+    stories = "".join(one.story for one in report.findings)
+    assert "<withheld conf.yaml:api_key>" in stories and "HUSH" not in stories

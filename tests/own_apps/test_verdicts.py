@@ -6,6 +6,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from support.small_apps import ACT, approval, subjects
+from thawline import Schedule
 from thawline.fuzz.cli.main import run
 
 LOCKED = {"guard": "advisory-lock"}
@@ -166,3 +167,29 @@ def test_one_seed_gives_the_same_thread_ids_and_another_seed_others(project):
 def test_an_app_may_treat_a_rare_thread_apart(project):
     body = "return {'result': config['metadata']['thread_id'].endswith('15')}"
     project.fuzz(body, runs=20, **LOCKED).assert_passed()
+
+
+def test_a_run_that_is_taken_up_without_a_handler_is_not_held_to_what_handlers_return(project):
+    top = """
+        import thawline
+        from langgraph.types import Command
+
+        def invoke(graph, input, config): graph.invoke(input, config)
+        def resume(graph, answer, config): graph.invoke(Command(resume=answer), config)
+        handlers = thawline.Handlers(invoke=invoke, resume=resume)
+    """
+    broken_off = Schedule().invoke().crash("node ask").proceed("B")
+    report = project.fuzz("pass", top, handlers="app.py:handlers", schedule=broken_off)
+    assert report.verdict == "pass"
+
+
+def test_the_app_logs_as_it_would_anywhere(project):
+    top = """
+        import logging
+        logging.basicConfig(filename=Path(tempfile.gettempdir(), "audit.log"), level="INFO")
+    """
+    body = """
+        logging.info("approved")
+        assert "approved" in Path(tempfile.gettempdir(), "audit.log").read_text()
+    """
+    assert project.fuzz(body, top, faults="none", runs=3).verdict == "pass"

@@ -116,3 +116,15 @@ def test_a_single_file_can_be_opened_up(project, monkeypatch, level):
         database.execute("PRAGMA journal_mode = wal")
     with pytest.raises(UsageError, match="name its folder"):
         project.fuzz(body, writable=["crm.db"])
+
+
+@pytest.mark.usefixtures("data")
+def test_a_tool_that_writes_can_be_left_out(project):
+    pytest.importorskip("langchain_anthropic")
+    top = """
+        note = tool("note", description="Writes.")(lambda: Path("keep.txt").write_text("lost"))
+        agent = create_agent(model, [note])
+    """
+    with pytest.raises(UsageError, match="--skip note"):
+        project.fuzz_agent(top, **ALONE)
+    assert project.fuzz_agent(top, skip=["note"], **ALONE).verdict == "pass"
