@@ -1,27 +1,44 @@
-"""One call at a time on each thread, by a Postgres session lock."""
+"""One call at a time on each thread, by a Postgres advisory lock."""
 
 import hashlib
+import math
+import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
 import psycopg
 from langgraph.checkpoint.base import BaseCheckpointSaver
 
 from thawline.guards._call import Call
-from thawline.guards._database import Session
+from thawline.guards._database import Session, Source
 from thawline.guards._guard import Guard
-from thawline.guards._modes import resolved
-from thawline.guards._questions import refuse_if_stale
+from thawline.guards._modes import checked_wait, poll, resolved
 from thawline.guards._refusals import NotAccepted, OutcomeUnknown
+
+# Behind a pooler, a session's lock would stay with a session that the next client gets.
+_TRY_FOR_SESSION = """
+    SELECT
+        CASE WHEN pg_backend_pid() = %(pid)s THEN pg_try_advisory_lock(%(key)s) END,
+        pg_backend_pid(),
+        extract(epoch FROM current_setting('lock_timeout')::interval)::float
+"""
+_TRY_FOR_TRANSACTION = "SELECT pg_try_advisory_xact_lock(%(key)s)"
+_UNLOCK = "SELECT pg_advisory_unlock(%(key)s)"
 
 
 class AdvisoryLock(Guard):
     """Makes calls on one thread wait for each other, and refuses those that the wait made stale.
 
-    Each call holds a connection from start to end. The lock does not outlive that connection,
-    so it is no protection against a crash, a partition or a pooler in transaction mode.
+    A running call holds a connection, and a waiting one does not. The lock does not outlive its
+    connection, so it is no protection against a crash or a partition.
+
+    A call waits for `wait_seconds`. The default is the connections' `lock_timeout`, if any.
     """
+
+    def __init__(self, connection: Source, *, wait_seconds: float | None = None) -> None:
+        super().__init__(connection)
+        self._wait_seconds = None if wait_seconds is None else checked_wait(wait_seconds)
 
     async def _setup(self) -> None:
         """It has no tables."""
@@ -30,24 +47,77 @@ class AdvisoryLock(Guard):
         if getattr(saver, "conn", None) is self._database.source:
             raise ValueError(
                 "give AdvisoryLock a pool of its own: "
-                "calls that wait for the lock would take the connections that its holder saves on"
+                "calls that hold a lock would take the connections that they save on"
             )
 
     @asynccontextmanager
     async def _guarding(self, call: Call) -> AsyncIterator[None]:
-        key = _lock_key(call.thread_id)
-        async with self._database.session() as session:
-            try:
-                await _lock(session, key, call.thread_id)
-                await refuse_if_stale(self._mode, call)
-                yield
-            finally:  # A wait that was cancelled may have won the lock all the same.
-                held = await _unlock(session, key)
-        if not held:
+        holding = await self._acquire(call.thread_id)
+        try:
+            await self._admit(call)
+            yield
+        finally:
+            was_held = await self._mode.uninterrupted(holding.release())
+        if not was_held:
             raise OutcomeUnknown(
-                f"the lock on thread {call.thread_id!r} was lost during the call: "
-                "its connection broke, or a pooler in transaction mode is in the way"
+                f"the lock on thread {call.thread_id!r} was lost with its connection"
             )
+
+    async def _acquire(self, thread_id: str) -> "_Holding":
+        holding, started = _Holding(_lock_key(thread_id)), time.monotonic()
+
+        async def attempt() -> bool:
+            if await self._try_lock(holding):
+                return True
+            timeout = holding.lock_timeout if self._wait_seconds is None else 0
+            if timeout and time.monotonic() - started >= timeout:
+                raise NotAccepted(f"thread {thread_id!r} was busy for all of lock_timeout")
+            return False
+
+        seconds = math.inf if self._wait_seconds is None else self._wait_seconds
+        try:
+            if await poll(self._mode, attempt, seconds):
+                return holding
+        except psycopg.OperationalError as error:
+            raise NotAccepted(f"could not lock thread {thread_id!r}: {error}") from error
+        raise NotAccepted(f"thread {thread_id!r} is busy with another call")
+
+    async def _try_lock(self, holding: "_Holding") -> bool:
+        async with AsyncExitStack() as stack:
+            session = await stack.enter_async_context(self._database.session())
+            [(locked, backend_pid, holding.lock_timeout)] = await _query_or_close(
+                session, _TRY_FOR_SESSION, key=holding.key, pid=session.connection.info.backend_pid
+            )
+            holding.in_transaction = not self._database.note_backend(session, backend_pid)
+            if holding.in_transaction:
+                await stack.enter_async_context(session.transaction())
+                [(locked,)] = await session.query(_TRY_FOR_TRANSACTION, key=holding.key)
+                await session.query("SELECT")  # Drops the snapshot, which would hold back vacuum.
+            if locked:
+                holding.session, holding.stack = session, stack.pop_all()
+            return bool(locked)
+
+
+class _Holding:
+    """One call's lock, and the connection that it lives on."""
+
+    session: Session
+    stack: AsyncExitStack
+    in_transaction: bool
+    lock_timeout: float
+
+    def __init__(self, key: int) -> None:
+        self.key = key
+
+    async def release(self) -> bool:
+        """Whether the lock was held until now."""
+        try:
+            async with self.stack:
+                if self.in_transaction:
+                    return bool(await self.session.query("SELECT true"))
+                return await _query_or_close(self.session, _UNLOCK, key=self.key) == [(True,)]
+        except psycopg.Error:
+            return False
 
 
 def _lock_key(thread_id: str) -> int:
@@ -55,19 +125,10 @@ def _lock_key(thread_id: str) -> int:
     return int.from_bytes(hashed[:8], signed=True)
 
 
-async def _lock(session: Session, key: int, thread_id: str) -> None:
+async def _query_or_close(session: Session, statement: str, **values: Any) -> list[Any]:
+    """A connection that may hold a lock must not go back to its pool."""
     try:
-        await session.query("SELECT pg_advisory_lock(%(key)s)", key=key)
-    except psycopg.errors.LockNotAvailable as error:
-        raise NotAccepted(f"thread {thread_id!r} was busy for all of lock_timeout") from error
-
-
-async def _unlock(session: Session, key: int) -> bool:
-    try:
-        [(held,)] = await session.query("SELECT pg_advisory_unlock(%(key)s)", key=key)
-    except BaseException as error:
-        await resolved(session.connection.close())  # It must not go back to its pool locked.
-        if not isinstance(error, psycopg.Error):
-            raise
-        return False
-    return bool(held)
+        return await session.query(statement, **values)
+    except BaseException:
+        await resolved(session.connection.close())
+        raise

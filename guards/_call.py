@@ -10,7 +10,7 @@ from langchain_core.runnables import RunnableConfig
 # The underscores keep the key out of checkpoint metadata and traces.
 CALL_KEY = "__thawline_call"
 
-_COORDINATES = ("checkpoint_id", "checkpoint_ns", "checkpoint_map")
+COORDINATES = ("checkpoint_id", "checkpoint_ns", "checkpoint_map")
 
 
 @dataclass(eq=False)
@@ -21,6 +21,16 @@ class Call:
     options: dict[str, Any]
     write_lock: Any
     is_edit: bool = False
+    request_id: str | None = None
+    caller: str | None = None
+    as_approver: bool = False
+    input_hash: str | None = None
+    """Of the input as it was sent, where a guard needs it."""
+    is_replay: bool = False
+    """It repeats a request, and `graph` is a stand-in that only gives the reply."""
+    awaits_reader: bool = False
+    """It is a stream, and stands still until its next chunk is asked for."""
+    chunks_read: int = 0
     token: str = field(default_factory=lambda: uuid4().hex)
     failure: Exception | None = None
     """The first of its saver calls that failed."""
@@ -33,14 +43,17 @@ class Call:
     def tip_config(self) -> RunnableConfig:
         """The caller's config, addressed to no checkpoint in particular."""
         configurable = self.config["configurable"]
-        kept = {key: value for key, value in configurable.items() if key not in _COORDINATES}
+        kept = {key: value for key, value in configurable.items() if key not in COORDINATES}
         return {**self.config, "configurable": {**kept, "thread_id": self.thread_id}}
 
     @property
+    def is_at_tip(self) -> bool:
+        """As opposed to travelling back in time."""
+        return not self.config["configurable"].get("checkpoint_id")
+
+    @property
     def is_continue(self) -> bool:
-        """Whether it carries on from the tip, as opposed to travelling back in time."""
-        addressed = self.config["configurable"].get("checkpoint_id")
-        return self.input is None and not self.is_edit and not addressed
+        return self.input is None and not self.is_edit and self.is_at_tip
 
 
 def thread_of(config: RunnableConfig) -> str:

@@ -1,17 +1,22 @@
 """A connection or a pool, sync or async, behind one interface."""
 
 import inspect
-from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from typing import Any, Protocol
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from typing import Any, Protocol, TypeVar
 
-from psycopg import AsyncConnection, Connection
+import psycopg
+from psycopg import AsyncConnection, Connection, IsolationLevel
 from psycopg.pq import TransactionStatus
 from psycopg.rows import tuple_row
 
 from thawline.guards._modes import AsyncMode, Mode, SyncMode, entered, resolved
 
+T = TypeVar("T")
 Row = tuple[Any, ...]
+
+# After a restart every idle connection of a pool is dead, and each try discards one.
+_DEAD_CONNECTIONS_MAX = 100
 
 
 class Pool(Protocol):
@@ -36,8 +41,25 @@ class Session:
         await resolved(cursor.execute(statement, values or None))
         return await resolved(cursor.fetchall()) if cursor.description else []
 
-    def transaction(self) -> AbstractAsyncContextManager[object]:
-        return entered(self.connection.transaction())
+    async def query_alone(self, statement: str, /, **values: Any) -> list[Row]:
+        """Outside a transaction, and whatever the database's default isolation level."""
+        try:
+            return await self.query(statement, **values)
+        except psycopg.errors.SerializationFailure:
+            async with self.transaction():
+                return await self.query(statement, **values)
+
+    @asynccontextmanager
+    async def transaction(self) -> AsyncIterator[None]:
+        """The guards rely on row locks. A stricter level would only make their races fail."""
+        connection, level = self.connection, self.connection.isolation_level
+        await resolved(connection.set_isolation_level(IsolationLevel.READ_COMMITTED))
+        try:
+            async with entered(connection.transaction()):
+                yield
+        finally:
+            if connection.info.transaction_status == TransactionStatus.IDLE:
+                await resolved(connection.set_isolation_level(level))
 
 
 class Database:
@@ -52,28 +74,90 @@ class Database:
             )
         self.source = source
         self.mode: Mode = AsyncMode() if is_async else SyncMode()
+        self.is_direct = False
+        """Whether it is known that no pooler stands between us and the server."""
         self._lock = self.mode.new_lock()
+        self._parameters = _parameters_of(source)
+
+    @property
+    def is_pool(self) -> bool:
+        return not isinstance(self.source, Connection | AsyncConnection)
+
+    @property
+    def is_shut_down(self) -> bool:
+        return self.is_pool and getattr(self.source, "closed", False)
 
     def take_turns_with(self, saver: Any) -> None:
         """On a shared connection, a saver's read would otherwise land in our transaction."""
         if getattr(saver, "conn", None) is self.source:
             self._lock = saver.lock
 
+    def note_backend(self, session: Session, backend_pid: int) -> bool:
+        """Takes `pg_backend_pid()`, and says whether the session is one of the server's own.
+
+        A pooler greets its clients with a process id that it made up.
+        """
+        self.is_direct = bool(session.connection.info.backend_pid == backend_pid)
+        return self.is_direct
+
     @asynccontextmanager
     async def session(self) -> AsyncIterator[Session]:
         if isinstance(self.source, Connection | AsyncConnection):
             async with entered(self._lock):
-                yield _checked(self.source)
+                with self.preparing_if_safe(self.source):
+                    yield _checked(self.source)
             return
         connection = await resolved(self.source.getconn())
         try:
-            yield _checked(connection)
+            with self.preparing_if_safe(connection):
+                yield _checked(connection)
         finally:
             await resolved(self.source.putconn(connection))
 
+    @contextmanager
+    def preparing_if_safe(self, connection: Any) -> Iterator[None]:
+        """Behind a pooler, a prepared statement stays in a session that another client gets."""
+        threshold = connection.prepare_threshold
+        if not self.is_direct:
+            connection.prepare_threshold = None
+        try:
+            yield
+        finally:
+            connection.prepare_threshold = threshold
+
     async def query(self, statement: str, /, **values: Any) -> list[Row]:
-        async with self.session() as session:
-            return await session.query(statement, **values)
+        """For a statement that may safely run twice."""
+        return await self.run(lambda session: session.query_alone(statement, **values))
+
+    async def run(self, work: Callable[[Session], Awaitable[T]]) -> T:
+        """Do work that may safely run twice, passing over a pool's dead connections."""
+        tries_left = _DEAD_CONNECTIONS_MAX if self.is_pool else 0
+        while True:
+            async with self.session() as session:
+                try:
+                    return await work(session)
+                except psycopg.Error:
+                    if not (session.connection.closed and tries_left):
+                        raise
+            tries_left -= 1
+
+    async def query_even_if_closed(self, statement: str, /, **values: Any) -> list[Row]:
+        """For clean-up. A lone connection that has died is stood in for by a new one."""
+        source = self.source
+        try:
+            return await self.query(statement, **values)
+        except psycopg.OperationalError:
+            if not (isinstance(source, Connection | AsyncConnection) and source.closed):
+                raise
+        connection = await resolved(type(source).connect(**self._parameters, autocommit=True))
+        async with entered(connection):
+            return await Session(connection).query_alone(statement, **values)
+
+
+def _parameters_of(source: Source) -> dict[str, Any]:
+    if not isinstance(source, Connection | AsyncConnection) or source.closed:
+        return {}
+    return {**source.info.get_parameters(), "password": source.info.password}
 
 
 def _checked(connection: Any) -> Session:

@@ -1,9 +1,7 @@
 """One writer at a time on each thread, enforced by the database in every write."""
 
-import copy
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from typing import Any
 from uuid import uuid4
 
 from langchain_core.runnables import RunnableConfig
@@ -11,10 +9,12 @@ from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.checkpoint.postgres.base import BasePostgresSaver
 
 from thawline.guards._call import CALL_KEY, Call, thread_of
+from thawline.guards._connections import joined
 from thawline.guards._database import Session, Source
+from thawline.guards._erasure import erase_thread
+from thawline.guards._internals import belongs_to_a_run, belongs_to_a_task
 from thawline.guards._leases import Leases
 from thawline.guards._modes import entered
-from thawline.guards._questions import refuse_if_stale
 from thawline.guards._refusals import NotAccepted, OutcomeUnknown
 from thawline.guards._saver import Put, PutWrites, Saver, SaverGuard
 
@@ -24,13 +24,15 @@ LEASE_SECONDS = 300.0
 class Fence(SaverGuard):
     """Keeps a thread's history in one line. Effects can still repeat when a call is taken over.
 
-    A call leases its thread, and others are refused meanwhile. Each write renews the lease, so
-    `lease_seconds` should exceed the longest step. It is also how long a crash blocks a thread.
+    A call leases its thread, and renews the lease while it runs. Others wait up to `wait_seconds`
+    and are then refused. `lease_seconds` is how long a crash blocks a thread.
     """
 
-    def __init__(self, connection: Source, *, lease_seconds: float = LEASE_SECONDS) -> None:
+    def __init__(
+        self, connection: Source, *, lease_seconds: float = LEASE_SECONDS, wait_seconds: float = 0
+    ) -> None:
         super().__init__(connection)
-        self._leases = Leases(self._database, lease_seconds)
+        self._leases = Leases(self._database, lease_seconds, wait_seconds)
 
     def wrap(self, saver: Saver) -> Saver:
         """Give the saver to compile the graph with. It writes on this guard's connections."""
@@ -45,14 +47,15 @@ class Fence(SaverGuard):
 
     @asynccontextmanager
     async def _guarding(self, call: Call) -> AsyncIterator[None]:
-        async with self._leases.held(call.thread_id, call.token), self._admitted(call):
+        lease = self._leases.held(call.thread_id, call.token, _wants_renewal(call))
+        async with lease, self._admitted(call):
             yield
             if call.failure:  # LangGraph drops the errors of a subgraph that stops at a question.
                 raise call.failure
 
     @asynccontextmanager
     async def _admitted(self, call: Call) -> AsyncIterator[None]:
-        await refuse_if_stale(self._mode, call)
+        await self._admit(call)
         yield
 
     @asynccontextmanager
@@ -61,10 +64,8 @@ class Fence(SaverGuard):
         if call is None and CALL_KEY in config["configurable"]:
             raise OutcomeUnknown(f"a write to thread {thread_of(config)!r} outlived its call")
         if call is None:
-            raise NotAccepted(
-                f"thread {thread_of(config)!r} is fenced: "
-                "use the guard's invoke, stream or update_state in place of the graph's"
-            )
+            refusal = OutcomeUnknown if belongs_to_a_run(config) else NotAccepted
+            raise refusal(_bypassed(config))
         # The lease's row would queue them anyway, each holding a connection.
         async with entered(call.write_lock):
             if call.failure:  # A checkpoint saved after a failed one would have no parent.
@@ -76,31 +77,32 @@ class Fence(SaverGuard):
                 self._note_failure(call, error)
                 raise
 
-    def _on(self, session: Session, saver: Saver) -> Saver:
-        """A copy of `saver` whose statements join the session's transaction."""
-        joined: Any = copy.copy(saver)
-        joined.conn, joined.lock = session.connection, self._mode.new_lock()
-        joined.supports_pipeline = False  # An open pipeline stops the idle timeout from running.
-        result: Saver = joined
-        return result
-
     async def _get_tuple(self, saver: Saver, config: RunnableConfig) -> CheckpointTuple | None:
+        call = self._call_for(config)
+        # A run's first write may come after its first node, so it is stopped as it loads.
+        if call is None and belongs_to_a_run(config) and not belongs_to_a_task(config):
+            raise NotAccepted(_bypassed(config))
+        return await self._load(saver, config, call)
+
+    async def _load(
+        self, saver: Saver, config: RunnableConfig, call: Call | None
+    ) -> CheckpointTuple | None:
         saved = await super()._get_tuple(saver, config)
         # Or a call that was taken over would give its answer to its successor's next question.
-        if call := self._call_for(config):
+        if call:
             await self._leases.confirm(call.thread_id, call.token)
         return saved
 
     async def _put(self, saver: Saver, put: Put) -> RunnableConfig:
         async with self._fenced(put.config) as session:
-            config = await super()._put(self._on(session, saver), put)
+            config = await super()._put(joined(saver, session), put)
             await self._along_with_put(session, put)
         return config
 
     async def _put_writes(self, saver: Saver, put: PutWrites) -> None:
         call = self._call_for(put.config)  # Now, since the write may outlive a cancelled call.
         async with self._fenced(put.config) as session:
-            await super()._put_writes(self._on(session, saver), put)
+            await super()._put_writes(joined(saver, session), put)
             await self._along_with_writes(session, put, call)
 
     async def _delete_thread(self, saver: Saver, thread_id: str) -> None:
@@ -109,8 +111,26 @@ class Fence(SaverGuard):
             self._leases.held(thread_id, token),
             self._leases.transaction(thread_id, token) as session,
         ):
-            await super()._delete_thread(self._on(session, saver), thread_id)
-            await self._along_with_delete(session, thread_id)
+            await self._mode.call(joined(saver, session), "delete_thread", thread_id)
+            await erase_thread(session, thread_id)
+
+    async def _prune(self, saver: Saver, thread_ids: list[str], strategy: str) -> None:
+        """A thread that cannot be pruned now does not hold up the others."""
+        refusals = []
+        for thread_id in thread_ids:
+            try:
+                async with self._leases.held(thread_id, uuid4().hex):
+                    await self._check_prunable(thread_id, strategy)
+                    await super()._prune(saver, [thread_id], strategy)
+            except NotAccepted as refusal:
+                refusals.append(str(refusal))
+        if refusals and len(refusals) == len(thread_ids):
+            raise NotAccepted("; ".join(refusals))
+        if refusals:
+            raise OutcomeUnknown(f"the other threads were pruned, but {'; '.join(refusals)}")
+
+    async def _check_prunable(self, thread_id: str, strategy: str) -> None:
+        """Raise `NotAccepted` if the saver would keep the wrong checkpoint."""
 
     async def _along_with_put(self, session: Session, put: Put) -> None:
         """For what must commit together with a checkpoint."""
@@ -118,5 +138,21 @@ class Fence(SaverGuard):
     async def _along_with_writes(self, session: Session, put: PutWrites, call: Call | None) -> None:
         """For what must commit together with a task's writes."""
 
-    async def _along_with_delete(self, session: Session, thread_id: str) -> None:
-        """For what must go together with a thread."""
+
+def _wants_renewal(call: Call) -> Callable[[], bool]:
+    """A stream that nobody reads must lose its thread. So must a write that hangs."""
+    chunks_read = 0
+
+    def wanted() -> bool:
+        nonlocal chunks_read
+        was_read, chunks_read = call.chunks_read > chunks_read, call.chunks_read
+        return (was_read or not call.awaits_reader) and not call.write_lock.locked()
+
+    return wanted
+
+
+def _bypassed(config: RunnableConfig) -> str:
+    return (
+        f"thread {thread_of(config)!r} is fenced: "
+        "use the guard's invoke, stream, astream_events or update_state in place of the graph's"
+    )

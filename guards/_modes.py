@@ -7,12 +7,18 @@ of suspending, so one `send` runs them to the end, with no event loop.
 import asyncio
 import inspect
 import threading
-from collections.abc import AsyncIterator, Coroutine, Iterator
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from concurrent import futures
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager, suppress
 from typing import Any, TypeVar
 
+from thawline.guards._cancellation import start_task, to_its_end
+
 T = TypeVar("T")
+
+_FIRST_PAUSE_SECONDS = 0.01
+_PAUSE_SECONDS_MAX = 0.25
 
 
 async def resolved(result: Any) -> Any:
@@ -80,6 +86,15 @@ class SyncMode:
         with suppress(TimeoutError):
             future.result(seconds)
 
+    async def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        threading.Thread(target=run_blocking, args=(work,), name="thawline", daemon=True).start()
+
+    async def uninterrupted(self, work: Coroutine[Any, Any, T]) -> T:
+        return await work
+
 
 class AsyncMode:
     """Calls `aput` where it is asked for `put`, as LangGraph names its async methods."""
@@ -112,5 +127,32 @@ class AsyncMode:
         # Unlike `wait_for`, this leaves the future uncancelled for its other waiters.
         await asyncio.wait([asyncio.wrap_future(future)], timeout=seconds)
 
+    async def sleep(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        start_task(work)
+
+    async def uninterrupted(self, work: Coroutine[Any, Any, T]) -> T:
+        return await to_its_end(work)
+
 
 Mode = SyncMode | AsyncMode
+
+
+def checked_wait(seconds: float) -> float:
+    if not seconds >= 0:
+        raise ValueError(f"wait_seconds must be 0 or more, not {seconds}")
+    return seconds
+
+
+async def poll(mode: Mode, attempt: Callable[[], Awaitable[bool]], seconds: float) -> bool:
+    """Try until `attempt` succeeds or the time is up. Between tries it holds no connection."""
+    deadline, pause = time.monotonic() + seconds, _FIRST_PAUSE_SECONDS
+    while not await attempt():
+        remaining = deadline - time.monotonic()
+        if remaining <= 0:
+            return False
+        await mode.sleep(min(pause, remaining))
+        pause = min(2 * pause, _PAUSE_SECONDS_MAX)
+    return True

@@ -5,8 +5,9 @@ import time
 from collections.abc import Callable, Collection
 from concurrent.futures import Future
 from dataclasses import dataclass
+from typing import Any
 
-from thawline.guards._call import Call
+from thawline.guards._call import CALL_KEY, Call, with_configurable
 from thawline.guards._marks import Mark
 from thawline.guards._modes import Mode
 from thawline.guards._refusals import OutcomeUnknown
@@ -14,18 +15,21 @@ from thawline.guards._refusals import OutcomeUnknown
 # Far longer than any healthy save. It only keeps a save that never comes from hanging the call.
 _PATIENCE_SECONDS = 300.0
 
-# Far longer than a thread needs to get from its pool's queue to the saver.
-_ARRIVAL_SECONDS = 0.5
+# Time for a result to get from its pool's queue to the saver. It only spares a second write.
+_ARRIVAL_SECONDS = 0.05
 
 
 @dataclass(eq=False)
 class TaskResult:
     """What a `@task` returned, on its way to the saver."""
 
+    task_id: str
     caller: str
     """The id of the task that called it."""
+    namespace: str
+    checkpoint_id: str
+    writes: list[tuple[str, Any]]
     arrived: bool = False
-    overdue: bool = False
     stored: bool = False
 
 
@@ -72,12 +76,21 @@ class Progress:
             )
 
     async def until_stored(self, results: Collection[TaskResult]) -> None:
-        # Tasks and their saves share one first-in, first-out pool. A save that does not arrive
-        # is queued behind the waiting task, which was therefore called before that result
-        # existed and cannot depend on it. To wait for it would deadlock a full pool.
-        backlogged = any(result.overdue and not result.arrived for result in results)
-        if not backlogged:
-            await self.within(_ARRIVAL_SECONDS, lambda: all(each.arrived for each in results))
+        await self.within(_ARRIVAL_SECONDS, lambda: all(each.arrived for each in results))
+        # Tasks and their saves share one pool, so a save may be queued behind the task that waits
+        # for it. The saver ignores a write that it already has.
         for result in results:
-            result.overdue = not result.arrived
-        await self.until(lambda: all(each.stored for each in results if each.arrived))
+            if not result.arrived:
+                await self._save(result)
+        await self.until(lambda: all(each.stored for each in results))
+
+    async def _save(self, result: TaskResult) -> None:
+        config = with_configurable(
+            {},
+            thread_id=self._call.thread_id,
+            checkpoint_ns=result.namespace,
+            checkpoint_id=result.checkpoint_id,
+            **{CALL_KEY: self._call.token},
+        )
+        saver = self._call.graph.checkpointer
+        await self._mode.call(saver, "put_writes", config, result.writes, result.task_id)

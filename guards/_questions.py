@@ -1,17 +1,24 @@
-"""Which questions a thread waits on, and whether an answer is meant for one of them."""
+"""Whether an answer is meant for a question that its thread waits on."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 from typing import Any
 
 from langgraph.checkpoint.base import CheckpointTuple
-from langgraph.checkpoint.serde.types import ERROR, INTERRUPT, RESUME
 from langgraph.types import Command, Interrupt
-from pydantic_core import to_jsonable_python
 
-from thawline.guards._call import Call, namespace_of, with_configurable
+from thawline.guards._call import Call, namespace_of
+from thawline.guards._internals import QUESTION_IDS_DIFFER
 from thawline.guards._modes import Mode
+from thawline.guards._records import (
+    answers_taken,
+    read_subgraphs,
+    read_tip,
+    shown_questions,
+    task_records,
+)
 from thawline.guards._refusals import NotAccepted
+from thawline.guards._standing import subgraphs_have_breakpoints
+from thawline.guards._wire import same_value
 
 
 class Resume:
@@ -40,107 +47,93 @@ def graph_input(given: Any) -> Any:
     return given
 
 
-def same_value(left: Any, right: Any) -> bool:
-    """Equal, or equal as JSON: storage and HTTP turn tuples into lists and models into dicts."""
-    try:
-        if left == right:
-            return True
-    except ValueError:  # Arrays have no truth value.
-        pass
-    left_json, right_json = (
-        to_jsonable_python(value, bytes_mode="hex", inf_nan_mode="null", fallback=repr)
-        for value in (left, right)
-    )
-    return bool(left_json == right_json)
-
-
 def is_among(question: Interrupt, others: Iterable[Interrupt]) -> bool:
-    # The id is not enough: on langgraph 1.2 all the questions of one node share it.
+    """A payload may change each time that its node runs, so it counts only where ids fall short."""
     return any(
-        other.id == question.id and same_value(other.value, question.value) for other in others
+        other.id == question.id and (QUESTION_IDS_DIFFER or same_value(other.value, question.value))
+        for other in others
     )
-
-
-@dataclass
-class TaskRecord:
-    """What a checkpoint's pending writes say about one task."""
-
-    questions: list[Interrupt] = field(default_factory=list)
-    """The last that it or its children asked. They stay on record after they are answered."""
-    answers_received: int = 0
-    raised: bool = False
-    finished: bool = False
-
-
-def task_records(saved: CheckpointTuple | None) -> dict[str, TaskRecord]:
-    records: dict[str, TaskRecord] = {}
-    for task_id, channel, value in (saved.pending_writes or ()) if saved else ():
-        record = records.setdefault(task_id, TaskRecord())
-        if channel == INTERRUPT:
-            record.questions.extend(value if isinstance(value, Sequence) else [value])
-        elif channel == RESUME:
-            record.answers_received = len(value) if isinstance(value, list) else 1
-        elif channel.startswith(ERROR.rstrip("_")):  # An error handler adds a channel of its own.
-            record.raised = True
-        else:
-            record.finished = True
-    return records
-
-
-def shown_questions(saved: CheckpointTuple | None) -> list[Interrupt]:
-    records = task_records(saved).values()
-    return [question for task in records if not task.finished for question in task.questions]
-
-
-async def read_tip(mode: Mode, call: Call) -> CheckpointTuple | None:
-    tip: CheckpointTuple | None = await mode.call(
-        call.graph.checkpointer, "get_tuple", call.tip_config
-    )
-    return tip
 
 
 async def refuse_if_stale(mode: Mode, call: Call) -> None:
-    """Refuse an answer whose question is gone, and a continue while a question waits."""
+    """Refuse an answer whose question is gone, and a continue while a question waits.
+
+    An answer that its node already has is taken out of the call, which then only carries on.
+    """
     if isinstance(call.input, Resume):
-        shown = shown_questions(await read_tip(mode, call))
-        for question, _ in call.input.answers:
-            if not is_among(question, shown):
-                raise NotAccepted(
-                    f"thread {call.thread_id!r} is not waiting on question {question.id}"
-                )
-    elif call.is_continue and await _waits_for_an_answer(mode, call):
+        asking = _Asking(mode, call, await read_tip(mode, call))
+        new = [pair for pair in call.input.answers if await asking.needs(*pair)]
+        call.input = Resume(*new) if new else None
+    elif call.is_continue and await _Asking(mode, call, await read_tip(mode, call)).waits():
         raise NotAccepted(f"thread {call.thread_id!r} waits for an answer: resume it")
 
 
-async def _waits_for_an_answer(mode: Mode, call: Call) -> bool:
-    tip = await read_tip(mode, call)
-    shown, tasks = shown_questions(tip), task_records(tip).values()
-    if tip is None or not shown or any(task.raised and not task.finished for task in tasks):
-        return False
-    # A parent keeps showing its child's question until it stops at another or ends, so a
-    # subgraph that has moved on to a static breakpoint still looks as if it were asking.
-    answered = [question for task in tasks if task.finished for question in task.questions]
-    answered += await _answered_in_subgraphs(mode, call, tip)
-    return not all(is_among(question, answered) for question in shown)
+class _Asking:
+    """The questions of a thread's tip. LangGraph goes on showing some that have been answered."""
 
+    def __init__(self, mode: Mode, call: Call, tip: CheckpointTuple | None) -> None:
+        self._mode = mode
+        self._call = call
+        self._tip = tip
+        self._shown = shown_questions(tip)
+        self._nested: list[CheckpointTuple] | None = None
 
-async def _answered_in_subgraphs(mode: Mode, call: Call, tip: CheckpointTuple) -> list[Interrupt]:
-    saver = call.graph.checkpointer
-    nested: list[CheckpointTuple] = await mode.collect(
-        saver,
-        "list",
-        with_configurable({}, thread_id=call.thread_id),
-        filter={"parents": {"": tip.checkpoint["id"]}},
-    )
-    left_behind = {
-        (namespace_of(saved.config), saved.parent_config["configurable"]["checkpoint_id"])
-        for saved in nested
-        if saved.parent_config
-    }
-    return [
-        question
-        for saved in nested
-        for task in task_records(saved).values()
-        if task.finished or (namespace_of(saved.config), saved.checkpoint["id"]) in left_behind
-        for question in task.questions
-    ]
+    async def needs(self, question: Interrupt, answer: Any) -> bool:
+        """False if the node has this very answer. Raises if the answer is stale."""
+        thread_id, graph = self._call.thread_id, self._call.graph
+        if not await self._shows(question) or (
+            subgraphs_have_breakpoints(graph) and is_among(question, await self._left_behind())
+        ):
+            raise NotAccepted(f"thread {thread_id!r} is not waiting on question {question.id}")
+        # Given again, LangGraph would hand an answer to the node's next question.
+        taken = await self._taken(in_subgraphs=any(graph.get_subgraphs()))
+        if question.id in taken and not same_value(taken[question.id], answer):
+            raise NotAccepted(
+                f"question {question.id} already has another answer: continue thread {thread_id!r}"
+            )
+        return question.id not in taken
+
+    async def waits(self) -> bool:
+        tasks = task_records(self._tip).values()
+        if not self._shown or any(task.raised and not task.finished for task in tasks):
+            return False
+        answered, taken = await self._left_behind(), await self._taken(in_subgraphs=True)
+        return not all(each.id in taken or is_among(each, answered) for each in self._shown)
+
+    async def _shows(self, question: Interrupt) -> bool:
+        if is_among(question, self._shown):
+            return True
+        if all(each.id != question.id for each in self._shown):
+            return False
+        # Questions share an id only if they are one task's. Before any answer, there is one.
+        return not any(
+            task.answers and any(each.id == question.id for each in task.questions)
+            for saved in await self._checkpoints(in_subgraphs=True)
+            for task in task_records(saved).values()
+        )
+
+    async def _taken(self, *, in_subgraphs: bool) -> dict[str, Any]:
+        checkpoints = await self._checkpoints(in_subgraphs) if QUESTION_IDS_DIFFER else ()
+        return {id: answer for saved in checkpoints for id, answer in answers_taken(saved).items()}
+
+    async def _left_behind(self) -> list[Interrupt]:
+        """A parent shows its child's question until it stops at another or ends."""
+        checkpoints = await self._checkpoints(in_subgraphs=True)
+        parents = {
+            (namespace_of(saved.config), saved.parent_config["configurable"]["checkpoint_id"])
+            for saved in checkpoints
+            if saved.parent_config
+        }
+        return [
+            question
+            for saved in checkpoints
+            for task in task_records(saved).values()
+            if task.finished or (namespace_of(saved.config), saved.checkpoint["id"]) in parents
+            for question in task.questions
+        ]
+
+    async def _checkpoints(self, in_subgraphs: bool) -> list[CheckpointTuple]:
+        assert self._tip is not None
+        if in_subgraphs and self._nested is None:
+            self._nested = await read_subgraphs(self._mode, self._call, self._tip)
+        return [self._tip, *(self._nested or ())]

@@ -1,86 +1,27 @@
 """Follows a run's tasks through LangChain's callbacks.
 
 A node's config names its ancestors only by task id, which differs between branches. The callbacks
-also say which `Send` or `@task` call each ancestor is, and when a node starts over.
+also say which `Send` or `@task` call each ancestor is, and when something starts over.
 """
 
-import itertools
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
 from typing import Any
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.runnables import RunnableConfig
+from langgraph.errors import GraphBubbleUp
 
+from thawline.guards._fingerprints import fingerprint
+from thawline.guards._internals import RunningTask
 from thawline.guards._modes import AsyncMode, running_loop
 from thawline.guards._progress import Progress, TaskResult
+from thawline.guards._tasks import Scope, Step, Task
+from thawline.guards._tool_calls import calls_beside, positions_of
 
 # Only a slow database or a subgraph under durability="exit" gets near it.
 _HOLD_BACK_SECONDS = 10.0
 
-
-@dataclass(eq=False)
-class Task:
-    """One attempt at a node, a `Send` or a `@task` call."""
-
-    parent: "Scope | None"
-    namespace: str
-    node: str
-    step: int
-    path: tuple[Any, ...]
-    input: Any
-    earlier_results: tuple[TaskResult, ...] = ()
-
-    @property
-    def id(self) -> str:
-        return self.namespace.rpartition(":")[2]
-
-    @property
-    def graph_namespace(self) -> str:
-        """That of the graph whose checkpoint this task's writes go to."""
-        if self.is_call and self.parent:
-            return self.parent.task.graph_namespace
-        return "|".join(self.namespace.split("|")[: -2 if self.is_error_handler else -1])
-
-    @property
-    def graph_node(self) -> str:
-        """The node that is being visited: for an error handler, the one that failed."""
-        if self.is_error_handler:
-            return self.namespace.split("|")[-2].rpartition(":")[0]
-        return self.node
-
-    @property
-    def is_error_handler(self) -> bool:
-        return self.path[-2:] == ("node_error_handler", False)
-
-    @property
-    def is_call(self) -> bool:
-        return self.path[-1] is True
-
-    def ancestry(self) -> list["Task"]:
-        """From the root graph's task down to this one."""
-        return [*(self.parent.task.ancestry() if self.parent else ()), self]
-
-
-@dataclass(eq=False)
-class Scope:
-    """A stretch of a task that does things in a fixed order: its body, or one of its tool calls."""
-
-    task: Task
-    tool_call: int | None = None
-    subgraphs: dict[str, int] = field(default_factory=dict)
-    """LangGraph numbers them too, but does not start over when a node is retried."""
-    steps: defaultdict[tuple[str, str], set[int]] = field(default_factory=lambda: defaultdict(set))
-    """In which supersteps each node of each subgraph has run."""
-    effects: dict[str, Iterator[int]] = field(default_factory=dict)
-
-    def subgraph_number(self, namespace: str) -> int:
-        return self.subgraphs.setdefault(namespace, len(self.subgraphs))
-
-    def next_effect_number(self, name: str) -> int:
-        return next(self.effects.setdefault(name, itertools.count()))
+_RETRY_TAG = "retry:attempt:"
 
 
 class TaskTree(BaseCallbackHandler):
@@ -90,11 +31,11 @@ class TaskTree(BaseCallbackHandler):
 
     def __init__(self, progress: Progress) -> None:
         self._progress = progress
-        self._scopes: dict[UUID | None, Scope | None] = {}
+        self._steps: dict[UUID | None, Step | None] = {}
         self._running: dict[UUID, Task] = {}
 
-    def scope_of(self, config: RunnableConfig) -> Scope | None:
-        return self._scopes.get(getattr(config.get("callbacks"), "parent_run_id", None))
+    def step_of(self, config: RunnableConfig) -> Step | None:
+        return self._steps.get(getattr(config.get("callbacks"), "parent_run_id", None))
 
     def task_started_as(self, run_id: UUID) -> Task | None:
         return self._running.get(run_id)
@@ -106,35 +47,55 @@ class TaskTree(BaseCallbackHandler):
         *,
         run_id: UUID,
         parent_run_id: UUID | None = None,
+        tags: list[str] | None = None,
         metadata: dict[str, Any] | None = None,
         **_: Any,
     ) -> None:
         metadata = metadata or {}
-        parent, namespace = self._scopes.get(parent_run_id), metadata.get("langgraph_checkpoint_ns")
-        is_root = parent_run_id not in self._scopes
-        if is_root or not namespace or (parent and parent.task.namespace == namespace):
-            self._scopes[run_id] = parent
+        parent, namespace = self._steps.get(parent_run_id), metadata.get("langgraph_checkpoint_ns")
+        is_root = parent_run_id not in self._steps
+        if is_root or not namespace or (parent and parent.scope.task.namespace == namespace):
+            self._steps[run_id] = parent and _child(parent, inputs, tags)
             return
-        task = Task(
+        task = self._running[run_id] = Task(
             parent,
             namespace,
             metadata["langgraph_node"],
             metadata["langgraph_step"],
             tuple(metadata["langgraph_path"]),
             inputs,
+            RunningTask.starting(namespace),
         )
-        if task.is_call:
+        calls = task.running.calls_made
+        step = self._steps[run_id] = Step(Scope(task, [range(calls)]), parent, inputs, calls)
+        if parent and task.is_call:
             task.earlier_results = tuple(self._progress.unstored_results.values())
+            _doubt_if_repeated(step, parent)
         elif parent:
             parent.subgraph_number(task.graph_namespace)
-            parent.steps[task.graph_namespace, task.graph_node].add(task.step)
-        self._running[run_id], self._scopes[run_id] = task, Scope(task)
+            parent.scope.steps[task.graph_namespace, task.graph_node].add(task.step)
 
     def on_chain_end(self, outputs: Any, *, run_id: UUID, **_: Any) -> None:
-        if task := self._running.pop(run_id, None):
-            task.input = None
-            if task.is_call and task.parent and task.graph_namespace in self._progress.namespaces:
-                self._progress.unstored_results[task.id] = TaskResult(task.parent.task.id)
+        task = self._running.pop(run_id, None)
+        if task and task.is_call and task.parent:
+            namespace = task.graph_namespace
+            if namespace in self._progress.namespaces:
+                self._progress.unstored_results[task.id] = TaskResult(
+                    task.id,
+                    task.parent.scope.task.id,
+                    namespace,
+                    task.running.checkpoint_ids[namespace],
+                    task.running.writes,
+                )
+        if (step := self._steps.get(run_id)) and not task:
+            step.input = None
+
+    def on_chain_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
+        step = self._steps.get(run_id)
+        if step and step.parent and not isinstance(error, GraphBubbleUp):
+            step.parent.failed_children.append(step)
+
+    on_tool_error = on_retriever_error = on_chain_error
 
     def on_tool_start(
         self,
@@ -143,15 +104,17 @@ class TaskTree(BaseCallbackHandler):
         *,
         run_id: UUID,
         parent_run_id: UUID | None = None,
+        tags: list[str] | None = None,
+        inputs: dict[str, Any] | None = None,
         tool_call_id: str | None = None,
         **_: Any,
     ) -> None:
-        scope = self._scopes.get(parent_run_id)
-        # Parallel tools start in any order, and a model that is asked again invents new ids.
-        if scope and scope.tool_call is None and tool_call_id:
-            position = _position_of_tool_call(scope.task.input, tool_call_id)
-            scope = scope if position is None else Scope(scope.task, position)
-        self._scopes[run_id] = scope
+        parent, arguments = self._steps.get(parent_run_id), input_str if inputs is None else inputs
+        if parent is None or tool_call_id is None:
+            self._steps[run_id] = parent and _child(parent, arguments, tags)
+            return
+        step = self._steps[run_id] = _tool_step(parent, tool_call_id, arguments, tags)
+        step.tool = (serialized or {}).get("name", ""), arguments
 
     def on_retriever_start(
         self,
@@ -160,9 +123,62 @@ class TaskTree(BaseCallbackHandler):
         *,
         run_id: UUID,
         parent_run_id: UUID | None = None,
+        tags: list[str] | None = None,
         **_: Any,
     ) -> None:
-        self._scopes[run_id] = self._scopes.get(parent_run_id)
+        parent = self._steps.get(parent_run_id)
+        self._steps[run_id] = parent and _child(parent, query, tags)
+
+
+def _child(parent: Step, input: Any, tags: list[str] | None) -> Step:
+    step = Step(parent.scope, parent, input, parent.scope.task.running.calls_made)
+    if parent.failed_children and any(tag.startswith(_RETRY_TAG) for tag in tags or ()):
+        step.retry(parent.failed_children[-1])
+    else:
+        _doubt_if_repeated(step, parent)
+    return step
+
+
+def _tool_step(parent: Step, tool_call_id: str, arguments: Any, tags: list[str] | None) -> Step:
+    """Parallel tools start in any order, and a model that is asked again invents new ids."""
+    scope = parent.scope
+    calls = calls_beside(scope.task.input, tool_call_id) if scope.tool_call is None else ()
+    positions = positions_of(calls, tool_call_id)
+    has_twin = len(positions) > 1
+    if has_twin:
+        positions = [each for each in positions if calls[each].get("args") == arguments]
+    if len(positions) == 1:
+        scope = Scope(scope.task, scope.failed_calls, positions[0], calls)
+    identity = f"{scope.tool_call}/{tool_call_id}"
+    earlier = parent.tool_runs.get(identity)
+    # Outside a message, an id may be a constant of the app's.
+    is_retry = earlier and (
+        scope is not parent.scope
+        or (earlier in parent.failed_children and _same_input(earlier.input, arguments))
+    )
+    step = Step(scope, parent, arguments, scope.task.running.calls_made)
+    if earlier and is_retry:
+        step.retry(earlier)
+    elif scope is parent.scope:
+        step = _child(parent, arguments, tags)
+    if has_twin and len(positions) != 1:
+        step.doubts[None] = "two tool calls of its message cannot be told apart"
+    parent.tool_runs[identity] = step
+    return step
+
+
+def _doubt_if_repeated(step: Step, parent: Step) -> None:
+    """A fallback, or a retry by the app's own loop, looks like the next item of a list."""
+    task = step.scope.task
+    for failed in parent.failed_children:
+        is_by_policy = failed.scope.task is not task and failed.scope.task.id == task.id
+        if failed.effects and not is_by_policy and _same_input(failed.input, step.input):
+            reason = "a run with the same input failed after that effect, outside a retry policy"
+            step.doubts.update(dict.fromkeys(failed.effects, reason))
+
+
+def _same_input(left: Any, right: Any) -> bool:
+    return left is right or fingerprint(left) == fingerprint(right)
 
 
 class HoldBack(BaseCallbackHandler):
@@ -193,15 +209,3 @@ class HoldBack(BaseCallbackHandler):
                 _HOLD_BACK_SECONDS, lambda: checkpoint in progress.stored_steps
             )
             self._gave_up |= not stored
-
-
-def _position_of_tool_call(state: Any, tool_call_id: str) -> int | None:
-    fields = state if isinstance(state, Mapping) else getattr(state, "__dict__", {})
-    for messages in (state, *fields.values()):
-        for message in reversed(messages) if isinstance(messages, list) else ():
-            is_tool_call = isinstance(message, dict) and message.get("type") == "tool_call"
-            calls = messages if is_tool_call else getattr(message, "tool_calls", ())
-            for position, call in enumerate(calls):
-                if isinstance(call, dict) and call.get("id") == tool_call_id:
-                    return position
-    return None

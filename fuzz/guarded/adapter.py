@@ -51,4 +51,6 @@ class Adapter(Guarding, Generic[G]):
 
     def _open(self, connections: Connections | AsyncConnections, saver: Saver) -> Saver:
         self._connections, self.guard = connections, self.guard_class(connections)
+        if leases := getattr(self.guard, "_leases", None):
+            leases.retries_release = False  # The timers of a call that has ended never fire.
         return self.guard.wrap(saver) if isinstance(self.guard, SaverGuard) else saver

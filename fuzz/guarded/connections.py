@@ -24,7 +24,10 @@ class _Connections:
         if connection.pgconn.transaction_status == TransactionStatus.IDLE:
             self._idle.append(connection)
         else:
-            connection.pgconn.finish()
+            # The guards would try each idle one in turn, and their number varies between runs.
+            for broken in (connection, *self._idle):
+                broken.pgconn.finish()
+            self._idle.clear()
 
 
 class Connections(_Connections):

@@ -73,9 +73,8 @@ class NoStaleCheck(Once):
 class NoFinishFirst(Once):
     """Another answer takes the place of a dead call's."""
 
-    async def _finish_first(self, call, resume):
-        async with self._fenced(call.config) as session:
-            await self._answers.forget(session, call.thread_id)
+    async def _finish_first(self, call, resume, knows_caller):
+        await self._answers.forget(call)
 
 
 @guarding
