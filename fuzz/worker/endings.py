@@ -12,7 +12,7 @@ from thawline.fuzz.targets.importing import explain
 from thawline.fuzz.worker.calls import Call, InjectedError
 from thawline.fuzz.worker.plain import plain, show
 from thawline.fuzz.worker.protocol import Order, Returned
-from thawline.guards import NotAccepted, OutcomeUnknown
+from thawline.guards import AlreadyAnswered, NotAccepted, OutcomeUnknown
 from thawline.models.history import UNSEEN, Status
 
 
@@ -37,7 +37,7 @@ def raised(call: Call, order: Order, error: BaseException) -> Returned:
 
 
 def _status(call: Call, order: Order, error: BaseException) -> Status:
-    if isinstance(error, NotAccepted) or _langgraph_refused(order, error):
+    if isinstance(error, NotAccepted | AlreadyAnswered) or _langgraph_refused(order, error):
         return "refused"
     if isinstance(error, HandlerRefused):
         return "unknown" if call.has_acted else "refused"
