@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import product
 
 from thawline.fuzz.apps import specs
 from thawline.models.graph.interpreter import GraphModel
@@ -34,6 +35,11 @@ def _personal_details(payload: Json) -> tuple[Json, ...]:
 
 def _valid_or_rejected_age(payload: Json) -> tuple[Json, ...]:
     return (36, -1)
+
+
+def _mixed_decisions(payload: Json) -> tuple[Json, ...]:
+    kinds = product(("approve", "reject"), repeat=len(payload["action_requests"]))
+    return tuple({"decisions": [{"type": kind} for kind in each]} for each in kinds)
 
 
 def _user_says(content: str) -> Json:
@@ -91,6 +97,13 @@ APPS: dict[str, App] = {
         inputs=(_user_says("Hello."), _user_says("Tell me more.")),
         reference=GraphModel(specs.chat()),
         answers=_yes_or_no,
+    ),
+    "agent": App(
+        module="thawline.fuzz.apps.agent",
+        summary="A reviewer approves or rejects each of an agent's two parallel refunds.",
+        inputs=(_user_says("Refund orders A and B."),),
+        reference=GraphModel(specs.agent()),
+        answers=_mixed_decisions,
     ),
 }
 

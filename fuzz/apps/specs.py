@@ -1,10 +1,24 @@
 """What the author of each built-in app meant it to do, told to the graph model."""
 
-from thawline.models.graph.spec import START, Channel, Context, Function, Graph, State, chain
-from thawline.models.values import ANY
+from thawline.models.graph.spec import (
+    GOTO,
+    START,
+    Channel,
+    Context,
+    Function,
+    Graph,
+    Send,
+    State,
+    chain,
+)
+from thawline.models.values import ANY, Json
 
 _MESSAGES = {"messages": Channel.REDUCER}
 _FORM = dict.fromkeys(("title", "name", "age", "city", "complete"), Channel.LAST_VALUE)
+
+ORDERS = ("A", "B")
+FLAKY_ORDER = "B"
+"""The first attempt to refund it fails, before the effect."""
 
 
 def approval() -> Graph:
@@ -21,6 +35,48 @@ def approval() -> Graph:
         return {"messages": [{"role": "tool", "content": "deleted"}]}
 
     return chain(_MESSAGES, agent, tools)
+
+
+def agent() -> Graph:
+    calls = [{"name": "refund", "args": {"order": order}} for order in ORDERS]
+    request = {
+        "action_requests": [{**call, "description": "Refund?"} for call in calls],
+        "review_configs": [
+            {"action_name": "refund", "allowed_decisions": ["approve", "reject"]} for _ in calls
+        ],
+    }
+    review = "HumanInTheLoopMiddleware.after_model"
+
+    async def model(context: Context, state: State) -> State:
+        if state["messages"][-1]["role"] == "human":
+            return {"messages": [{"role": "ai", "content": "", "tool_calls": calls}]}
+        return {"messages": [{"role": "ai", "content": "Done."}]}
+
+    async def after_model(context: Context, state: State) -> State:
+        if "tool_calls" not in state["messages"][-1]:
+            return {}
+        decisions = (await context.ask(request))["decisions"]
+        pairs = zip(ORDERS, decisions, strict=True)
+        approved = [order for order, decision in pairs if decision["type"] == "approve"]
+        rejections = [{"role": "tool", "content": ANY}] * (len(ORDERS) - len(approved))
+        sends = [Send("tools", order) for order in approved]
+        return {"messages": rejections, GOTO: sends or ["model"]}
+
+    async def tools(context: Context, order: Json) -> State:
+        if order == FLAKY_ORDER:
+            await context.fail_first_attempt()
+        await context.perform("refund", {"order": order})
+        return {"messages": [{"role": "tool", "content": f"refunded {order}"}]}
+
+    return Graph(
+        channels=_MESSAGES,
+        nodes=(
+            Function("model", model),
+            Function(review, after_model),
+            Function("tools", tools, retries=True),
+        ),
+        edges=((START, "model"), ("model", review), ("tools", "model")),
+    )
 
 
 def chat() -> Graph:

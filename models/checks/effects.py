@@ -1,5 +1,6 @@
 """The ledger against the model: each effect runs as often as it should, and only if it should."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -7,13 +8,15 @@ from itertools import pairwise
 
 from thawline.models.anomalies import Finding, Result, Unknown
 from thawline.models.checks.facts import Call, Facts, node_of, shown, times
-from thawline.models.checks.legal import LegalOutcomes
+from thawline.models.checks.legal import Legal, LegalOutcomes
 from thawline.models.checks.state import fits_call, fits_read
 from thawline.models.history import ActedBeforeAsking, Answered, Asked, EffectRan, TaskStarted
 from thawline.models.reference import Effect, Task
 from thawline.models.values import canonical, matches
 
 RERUN_AFTER_QUESTION = "LangGraph reruns a node from its top after each question"
+
+_INDEX = re.compile(r"\[\d+\]")
 
 
 @dataclass(frozen=True)
@@ -68,23 +71,81 @@ def check_no_duplicate_effect(facts: Facts, legal: LegalOutcomes) -> Iterator[Re
             allowed = max(allowed, count)
         if len(entries) <= allowed * passes:
             continue
+        if arguments is None and _are_siblings(entries, facts, legal):
+            continue
         reported.add((task, name))
-        label = describe_effect(entries[0].effect) if arguments is not None else name
-        calls = ", ".join(str(entry.call.number) for entry in entries)
-        causes = [
-            _why_repeated(facts, first, second)
-            for first, second in pairwise(entries)
-            if first.execution != second.execution
-        ]
-        for cause in dict.fromkeys(causes):
-            yield Finding(
-                "duplicate-effect",
-                name,
-                cause,
-                expected=f"{label} runs {times(allowed * passes)} in `{task.path}`",
-                observed=f"it ran {times(len(entries))}, in calls {calls}"
-                + ("" if arguments is not None else ", with differing arguments"),
-            )
+        yield from _duplicates(facts, entries, task, allowed * passes, arguments is not None)
+    done = {(_family(task), name) for task, name in reported}
+    moved = [each for each in happened if (_family(each.effect.task), each.effect.name) not in done]
+    yield from _duplicates_under_other_indexes(facts, legal, moved)
+
+
+def _family(task: Task) -> Task:
+    """An index is a place in a list, and on another branch the list may have other members."""
+    return Task(task.turn, _INDEX.sub("[*]", task.path))
+
+
+def _duplicates_under_other_indexes(
+    facts: Facts, legal: LegalOutcomes, happened: list[Entry]
+) -> Iterator[Finding]:
+    groups: defaultdict[tuple[Task, str, str], list[Entry]] = defaultdict(list)
+    for entry in happened:
+        effect = entry.effect
+        groups[_family(effect.task), effect.name, canonical(effect.arguments)].append(entry)
+    for (family, _, _), entries in groups.items():
+        tasks = {entry.effect.task for entry in entries}
+        if len(tasks) == 1 or legal.unknowable:
+            continue
+        passes = 1 + sum(not tasks <= edit.started.kept for edit in facts.edits)
+        allowed = max(
+            (len(_alike(one.outcome.effects, entries[0].effect)) for one in _all(facts, legal)),
+            default=0,
+        )
+        if 0 < allowed * passes < len(entries):
+            yield from _duplicates(facts, entries, family, allowed * passes, same_arguments=True)
+
+
+def _are_siblings(entries: list[Entry], facts: Facts, legal: LegalOutcomes) -> bool:
+    """Whether these are different members of a list, which had one index on different branches."""
+    effects = [entry.effect for entry in entries]
+    if _family(effects[0].task) == effects[0].task:
+        return False
+    if len({canonical(effect.arguments) for effect in effects}) < len(effects):
+        return False
+    known = [effect for one in _all(facts, legal) for effect in one.outcome.effects]
+    patterns = [{canonical(each.arguments) for each in _alike(known, one)} for one in effects]
+    return all(patterns) and sum(map(len, patterns)) == len(set().union(*patterns))
+
+
+def _all(facts: Facts, legal: LegalOutcomes) -> Iterator[Legal]:
+    return legal.before(len(facts.history.events))
+
+
+def _alike(patterns: Iterable[Effect], effect: Effect) -> list[Effect]:
+    family = _family(effect.task)
+    return [each for each in patterns if _is(each, effect) and _family(each.task) == family]
+
+
+def _duplicates(
+    facts: Facts, entries: list[Entry], task: Task, allowed: int, same_arguments: bool
+) -> Iterator[Finding]:
+    effect = entries[0].effect
+    label = describe_effect(effect) if same_arguments else effect.name
+    calls = ", ".join(str(entry.call.number) for entry in entries)
+    causes = [
+        _why_repeated(facts, first, second)
+        for first, second in pairwise(entries)
+        if first.execution != second.execution
+    ]
+    for cause in dict.fromkeys(causes):
+        yield Finding(
+            "duplicate-effect",
+            effect.name,
+            cause,
+            expected=f"{label} runs {times(allowed)} in `{task.path}`",
+            observed=f"it ran {times(len(entries))}, in calls {calls}"
+            + ("" if same_arguments else ", with differing arguments"),
+        )
 
 
 def _why_repeated(facts: Facts, first: Entry, second: Entry) -> str:

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from typing import Any, assert_never
 
 from thawline.models.graph.spec import (
+    GOTO,
     START,
     Entrypoint,
     Function,
@@ -240,6 +241,7 @@ class _GraphRun:
         targets: list[str | Send] = []
         for name, write in writes:
             targets += [target for source, target in self._graph.edges if source == name]
+            targets += write.get(GOTO, ()) if isinstance(write, dict) else ()
             for router in self._graph.routers:
                 if router.source == name:
                     targets += router.choose(self._apply([write]))

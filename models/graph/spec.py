@@ -16,6 +16,9 @@ from thawline.models.values import Json
 
 START = "__start__"
 
+GOTO = "__goto__"
+"""Under this key a node may return the nodes and `Send`s that follow it, as in a `Command`."""
+
 State: TypeAlias = dict[str, Json]
 
 

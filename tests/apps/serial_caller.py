@@ -57,7 +57,7 @@ def disagreements(app: App, script: Script, use_async: bool, durability: str, *p
                 result = graph.invoke(request, config, durability=durability)
             interrupts = result.pop("__interrupt__", ()) if isinstance(result, dict) else ()
             # Payloads are unique among the pending. A subgraph lists some questions twice.
-            ids = {interrupt.value: interrupt.id for interrupt in interrupts}
+            ids = {canonical(interrupt.value): interrupt.id for interrupt in interrupts}
             expected = app.reference.outcome(script[:length])
             state = graph.get_state(thread)
             aspects = {
@@ -65,7 +65,7 @@ def disagreements(app: App, script: Script, use_async: bool, durability: str, *p
                 "returned": (expected.returned, _plain(result)),
                 "values": (expected.values, _plain(state.values)),
                 "pending": (
-                    sorted(question.payload for question in expected.pending),
+                    sorted(canonical(question.payload) for question in expected.pending),
                     sorted(ids),
                 ),
                 "effects": (
@@ -81,7 +81,8 @@ def disagreements(app: App, script: Script, use_async: bool, durability: str, *p
 
 def _request(step, ids):
     if isinstance(step, Answers):
-        return Command(resume={ids[question.payload]: answer for question, answer in step.given})
+        answers = {ids[canonical(question.payload)]: answer for question, answer in step.given}
+        return Command(resume=answers)
     return step.value if isinstance(step, Input) else None
 
 

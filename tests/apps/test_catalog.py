@@ -21,7 +21,7 @@ def answering(name, *answers):
 
 @sync_and_async
 @pytest.mark.parametrize("durability", DURABILITIES)
-@pytest.mark.parametrize("name", ["approval", "form", "parallel-approvals", "chat"])
+@pytest.mark.parametrize("name", ["approval", "form", "parallel-approvals", "chat", "agent"])
 def test_a_sound_app_agrees_with_its_specification(name, durability, use_async):
     for seed in range(5):
         script = draw_script(APPS[name], seed)

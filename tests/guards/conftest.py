@@ -14,7 +14,7 @@ from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 from langgraph.graph import START, StateGraph
 from psycopg_pool import AsyncConnectionPool, ConnectionPool
 
-from thawline.guards import AdvisoryLock, Resume
+from thawline.guards import AdvisoryLock, Claim, Once, Resume
 
 PATIENCE_SECONDS = 20
 POOL = {"min_size": 1, "max_size": 12, "kwargs": {"autocommit": True}}
@@ -84,6 +84,14 @@ class Worker:
     def answer(self, question, value, **options):
         return self.invoke(Resume((question, value)), **options)
 
+    def edit(self, values, as_node=None, config=None):
+        config = config or self.config
+        return self.call(self.guard, "update_state", self.graph, config, values, as_node)
+
+    def before(self, node):
+        """The config of the first checkpoint from which `node` was to run."""
+        return next(each.config for each in reversed(self.history()) if node in each.next)
+
     def state(self):
         return self.call(self.graph, "get_state", self.config)
 
@@ -134,6 +142,7 @@ class Stage:
             self.loop.set_default_executor(ThreadPoolExecutor(16))
         self._threads = ThreadPoolExecutor(8)
         self._pauses = []
+        self.pool_options = {}
 
     def run(self, coroutine):
         return asyncio.run_coroutine_threadsafe(coroutine, self.loop).result(PATIENCE_SECONDS)
@@ -142,7 +151,7 @@ class Stage:
         async def aconnect():
             if single:
                 return await psycopg.AsyncConnection.connect(self.dsn, autocommit=True)
-            pool = AsyncConnectionPool(self.dsn, open=False, **POOL)
+            pool = AsyncConnectionPool(self.dsn, open=False, **POOL | self.pool_options)
             await pool.open()
             return pool
 
@@ -152,7 +161,8 @@ class Stage:
         elif single:
             source = self._stack.enter_context(psycopg.connect(self.dsn, autocommit=True))
         else:
-            source = self._stack.enter_context(ConnectionPool(self.dsn, open=False, **POOL))
+            pool = ConnectionPool(self.dsn, open=False, **POOL | self.pool_options)
+            source = self._stack.enter_context(pool)
         return source
 
     def worker(self, guard_class, build, *, shared_connection=False, **guard_options):
@@ -171,6 +181,21 @@ class Stage:
         future = self.start(function, *arguments, **options)
         pause.wait()
         return future
+
+    def start_waiting(self, worker, function, *arguments, **options):
+        """Start a call, and return its future once `worker`'s guard has found it must wait."""
+        mode, waits = worker.guard._mode, threading.Event()
+        sleep = mode.sleep
+        mode.sleep = lambda seconds: waits.set() or sleep(seconds)
+        future = self.start(function, *arguments, **options)
+        assert waits.wait(PATIENCE_SECONDS)
+        return future
+
+    def dump(self):
+        """All that the guards' tables hold, with bytes as text."""
+        self.sql("SET bytea_output = 'escape'")
+        tables = self.sql("SELECT tablename FROM pg_tables WHERE tablename LIKE 'thawline%'")
+        return str([self.sql(f"SELECT row::text FROM {table} AS row") for (table,) in tables])
 
     def sql(self, statement, values=None):
         cursor = self._admin.execute(statement, values)
@@ -235,3 +260,29 @@ def chain():
         return builder
 
     return build
+
+
+class Bank:
+    """Pays through `Claim` or `Once`. It honours idempotency keys, as `Once` requires."""
+
+    def __init__(self, guard_class):
+        self.guard_class = guard_class
+        self.paid = []
+        self._receipts = {}
+
+    def pay(self, worker, order, **options):
+        def perform():
+            self.paid.append(order)
+            return f"paid {order}"
+
+        if self.guard_class is Claim:
+            return worker.guard.run("pay", perform, **options)
+        key = worker.guard.key("pay", **options)
+        if key not in self._receipts:
+            self._receipts[key] = perform()
+        return self._receipts[key]
+
+
+@pytest.fixture(params=[Claim, Once])
+def bank(request):
+    return Bank(request.param)

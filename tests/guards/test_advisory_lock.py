@@ -25,8 +25,7 @@ def test_a_second_resume_waits_and_is_then_refused(stage, approval):
     first, second = (stage.worker(AdvisoryLock, approval(pause)) for _ in range(2))
     question = first.ask({"log": []})
     holder = stage.freeze(pause, first.answer, question, "yes")
-    waiter = stage.start(second.answer, question, "no")
-    stage.until(f"SELECT count(*) {LOCKS} AND NOT granted")
+    waiter = stage.start_waiting(second, second.answer, question, "no")
     assert "__interrupt__" in second.invoke({"log": []}, {"configurable": {"thread_id": "other"}})
     pause.release()
 
@@ -75,3 +74,28 @@ def test_it_will_not_share_the_savers_pool(sync_stage, chain):
 
     with pytest.raises(ValueError, match="a pool of its own"):
         AdvisoryLock(pool).invoke(graph, {"log": []}, {"configurable": {"thread_id": "1"}})
+
+
+def test_calls_that_wait_leave_the_pool_to_other_threads(stage, approval):
+    pause = stage.pause()
+    stage.pool_options = {"max_size": 2}
+    worker = stage.worker(AdvisoryLock, approval(pause))
+    question = worker.ask({"log": []})
+    holder = stage.freeze(pause, worker.answer, question, "yes")
+    waiters = [stage.start_waiting(worker, worker.answer, question, "no") for _ in range(4)]
+
+    assert "__interrupt__" in worker.invoke({"log": []}, {"configurable": {"thread_id": "other"}})
+    pause.release()
+    assert holder.result() == {"log": ["yes"]}
+    assert [type(waiter.exception()) for waiter in waiters] == [NotAccepted] * 4
+
+
+def test_a_pool_with_no_connection_to_spare_refuses(sync_stage, approval):
+    pause = sync_stage.pause()
+    worker = sync_stage.worker(AdvisoryLock, approval(pause))
+    sync_stage.freeze(pause, worker.answer, worker.ask({"log": []}), "yes")
+    worker.source.resize(1, 1)
+    worker.source.timeout = 0.01
+
+    with pytest.raises(NotAccepted, match="could not lock"):
+        worker.invoke({"log": []}, {"configurable": {"thread_id": "other"}})

@@ -1,9 +1,9 @@
 import threading
 
 import pytest
-from langgraph.types import Command, interrupt
+from langgraph.types import Command, RetryPolicy, interrupt
 
-from thawline.guards import Claim
+from thawline.guards import AmbiguousEffect, Claim, ResultUnavailable
 
 
 @pytest.mark.parametrize("durability", ["async", "exit"])
@@ -63,7 +63,8 @@ def test_an_effect_that_raised_stays_claimed_until_an_operator_clears_it(sync_st
     with pytest.raises(ZeroDivisionError):
         claim.run("pay", lambda: 1 / 0, key="1")
 
-    assert claim.run("pay", lambda: "paid", key="1") is None
+    with pytest.raises(ResultUnavailable, match="raised an error"):
+        claim.run("pay", lambda: "paid", key="1")
     sync_stage.sql("UPDATE thawline_claims SET executed_at = NULL WHERE finished_at IS NULL")
     assert claim.run("pay", lambda: "paid", key="1") == "paid"
 
@@ -73,7 +74,8 @@ def test_a_result_that_cannot_be_stored_still_reaches_its_caller(sync_stage):
     claim.setup()
 
     assert claim.run("open", lambda: handle, key="1") is handle
-    assert claim.run("open", lambda: handle, key="1") is None
+    with pytest.raises(ResultUnavailable, match="never stored"):
+        claim.run("open", lambda: handle, key="1")
 
 
 def test_async_nodes_claim_too(async_stage, chain):
@@ -102,3 +104,60 @@ def test_an_effect_with_no_key_needs_a_guarded_call(sync_stage, chain):
     worker = sync_stage.worker(Claim, build)
     with pytest.raises(RuntimeError, match="run the graph through this guard"):
         worker.graph.invoke({"log": []}, worker.config)
+
+
+def test_a_repeat_waits_for_the_first_run_or_raises(sync_stage):
+    pause = sync_stage.pause()
+    patient = sync_stage.worker(Claim, lambda _: None, wait_seconds=60)
+    hasty = Claim(sync_stage.connect(), wait_seconds=0)
+    first = sync_stage.freeze(pause, hasty.run, "pay", lambda: pause() or "paid", key="1")
+    with pytest.raises(ResultUnavailable, match="still running, or died"):
+        hasty.run("pay", lambda: "paid again", key="1")
+    repeat = sync_stage.start_waiting(patient, patient.guard.run, "pay", list, key="1")
+    pause.release()
+
+    assert (first.result(), repeat.result()) == ("paid", "paid")
+
+
+def test_a_result_of_none_is_a_result(sync_stage):
+    claim = sync_stage.worker(Claim, lambda _: None).guard
+    claim.run("pay", lambda: None, key="1")
+
+    assert claim.run("pay", lambda: "paid again", key="1") is None
+
+
+def test_a_retry_of_an_effect_that_raised_does_not_report_success(stage, chain):
+    def build(worker):
+        def pay(state):
+            return {"log": [worker.guard.run("pay", fail), "paid"]}
+
+        policy = RetryPolicy(initial_interval=0, jitter=False)
+        return (
+            chain().add_node(pay, retry_policy=policy).set_entry_point("pay").compile(worker.saver)
+        )
+
+    def fail():
+        raise ConnectionError
+
+    worker = stage.worker(Claim, build)
+    with pytest.raises(ResultUnavailable):
+        worker.invoke({"log": []})
+
+    assert worker.state().values == {"log": []}
+
+
+def test_the_apps_own_retry_loop_does_not_get_a_second_claim(sync_stage, chain):
+    tries = []
+
+    def build(worker):
+        def pay(state):
+            try:
+                worker.guard.run("pay", lambda: tries.append(1) or 1 / 0)
+            except ZeroDivisionError:
+                worker.guard.run("pay", lambda: tries.append(2))
+
+        return chain(pay=pay).compile(worker.saver)
+
+    with pytest.raises(AmbiguousEffect, match="business key"):
+        sync_stage.worker(Claim, build).invoke({"log": []})
+    assert tries == [1]

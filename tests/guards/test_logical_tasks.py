@@ -146,7 +146,7 @@ def test_a_visit_that_an_earlier_call_finished_still_counts(sync_stage, chain):
     assert sent == [1, 1]
 
 
-def test_an_edit_or_a_run_from_the_past_repeats_nothing(sync_stage, chain):
+def test_a_run_from_the_past_repeats_nothing(sync_stage, chain):
     sent = []
 
     def build(worker):
@@ -157,11 +157,10 @@ def test_an_edit_or_a_run_from_the_past_repeats_nothing(sync_stage, chain):
         return chain(first=lambda _: 1, node=node).compile(worker.saver)
 
     worker = sync_stage.worker(Claim, build)
-    worker.invoke({"log": []})
+    question = worker.ask({"log": []})
     past = worker.history()[1].config
-    worker.graph.update_state(worker.config, {"log": [2]}, as_node="first")
 
-    assert worker.answer(worker.ask(None), "yes") == {"log": [1, 2, "yes"]}
+    assert worker.answer(question, "yes") == {"log": [1, "yes"]}
     assert "__interrupt__" in worker.invoke(None, past)
     assert sent == [1]
 

@@ -8,7 +8,7 @@ from langgraph.func import entrypoint, task
 from langgraph.graph import START, StateGraph
 from langgraph.types import interrupt
 
-from thawline.guards import NotAccepted, Once, OutcomeUnknown, Resume
+from thawline.guards import AlreadyAnswered, NotAccepted, Once, OutcomeUnknown, Resume
 
 
 class Receiver:
@@ -57,7 +57,7 @@ def abandoned_payment(stage, chain, *, in_next_node):
 
 def test_the_first_answer_stands_against_another(stage, chain):
     b, question, thaw = abandoned_payment(stage, chain, in_next_node=False)
-    with pytest.raises(NotAccepted):
+    with pytest.raises(AlreadyAnswered):
         b.answer(question, 9)
     thaw()
 
@@ -189,9 +189,63 @@ def test_a_writer_whose_clock_is_behind_is_not_hidden(stage, monkeypatch):
     monkeypatch.setattr(checkpoint_ids, "_last_v6_timestamp", None)
     worker.answer(question, "yes")
 
-    assert worker.history()[0].next == ("ask",), "the saver alone takes the question for the tip"
+    alone = worker.call(worker.saver.inner, "get_tuple", worker.config)
+    assert alone.metadata["step"] == 1, "the saver alone takes the question for the tip"
+    assert [each.metadata["step"] for each in worker.history()] == [2, 1, 0, -1]
+    (latest,) = worker.collect(worker.graph, "get_state_history", worker.config, limit=1)
+    older = worker.collect(worker.graph, "get_state_history", worker.config, before=latest.config)
+    assert [each.metadata["step"] for each in (latest, *older)] == [2, 1, 0, -1]
+    with pytest.raises(NotAccepted, match="slow clock"):
+        worker.call(worker.saver, "prune", [worker.config["configurable"]["thread_id"]])
     assert (worker.state().values, worker.state().next) == ({"log": ["input", "first", "yes"]}, ())
     with pytest.raises(NotAccepted):
         worker.answer(question, "no")
     worker.call(worker.saver, "delete_thread", worker.config["configurable"]["thread_id"])
     assert stage.sql("SELECT * FROM thawline_tips") == []
+
+
+@pytest.mark.parametrize("seconds_behind", [0, 60])
+def test_a_turn_that_was_written_without_the_guard_is_kept(
+    stage, chain, monkeypatch, seconds_behind
+):
+    builder = chain(node=lambda _: "reply")
+    worker = stage.worker(Once, lambda w: builder.compile(w.saver))
+    worker.invoke({"log": [1]})
+    with monkeypatch.context() as patch:
+        true_time_ns = time.time_ns
+        patch.setattr(time, "time_ns", lambda: true_time_ns() - seconds_behind * 10**9)
+        patch.setattr(checkpoint_ids, "_last_v6_timestamp", None)
+        worker.call(builder.compile(worker.saver.inner), "invoke", {"log": [2]}, worker.config)
+
+    assert worker.state().values == {"log": [1, "reply", 2, "reply"]}
+    assert worker.invoke({"log": [3]}) == {"log": [1, "reply", 2, "reply", 3, "reply"]}
+
+
+def test_a_branch_that_was_started_without_the_guard_becomes_the_tip(sync_stage, chain):
+    builder = chain(node=lambda _: "reply")
+    worker = sync_stage.worker(Once, lambda w: builder.compile(w.saver))
+    worker.invoke({"log": [1]})
+    builder.compile(worker.saver.inner).update_state(worker.before("node"), {"log": ["edit"]})
+
+    assert worker.invoke(None) == {"log": [1, "edit", "reply"]}
+
+
+def test_a_result_that_is_queued_behind_an_effect_is_stored_before_it(sync_stage):
+    def build(worker):
+        quote = task(lambda: 5, name="quote")
+
+        @task
+        def pay():
+            worker.guard.key("pay")
+            return sync_stage.sql("SELECT count(*) FROM checkpoint_writes")[0][0]
+
+        @entrypoint(worker.saver)
+        def main(_):
+            # With one thread in the pool, the quote's save would wait for `pay` to end.
+            return [future.result() for future in (quote(), pay())]
+
+        return main
+
+    worker = sync_stage.worker(Once, build)
+
+    assert worker.invoke("order", {**worker.config, "max_concurrency": 1}) == [5, 1]

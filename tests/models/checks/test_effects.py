@@ -22,7 +22,10 @@ from thawline.models.checks.effects import (
     check_no_lost_effect,
     check_no_unapproved_effect,
 )
-from thawline.models.history import Answered, Asked, Read
+from thawline.models.graph.interpreter import GraphModel
+from thawline.models.graph.spec import GOTO, START, Channel, Function, Graph, Send
+from thawline.models.history import Answered, Asked, EffectRan, Read, TaskStarted
+from thawline.models.reference import Effect, Question, Task
 
 ASKED = asks(MAY_PAY)
 PINNED = {"pinned": ("", "c1")}
@@ -136,3 +139,48 @@ def test_an_approval_that_races_a_refusal_allows_the_effect():
 def test_after_update_state_the_model_says_that_it_cannot_tell(check):
     made = history(ASKED, start(2, "update"), ok(2), start(3), charges(3), ok(3, PAID))
     assert said(check, made) == ["unknown: update_state changed the state"]
+
+
+async def _choose(context, state):
+    return {GOTO: [Send("refund", order) for order in await context.ask("Which?")]}
+
+
+async def _refund(context, order):
+    await context.perform("refund", order)
+    return {}
+
+
+WHICH = Question(Task(0, "choose"), 0, "Which?")
+FAN_OUT = GraphModel(
+    Graph(
+        {"order": Channel.LAST_VALUE},
+        (Function("choose", _choose), Function("refund", _refund)),
+        ((START, "choose"),),
+    )
+)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "run_by_second", "is_duplicate"),
+    [
+        ("B", "AB", {1: "B"}, True),
+        ("B", "AB", {0: "A"}, False),
+        ("B", "BB", {1: "B"}, False),
+        ("B", "B", {0: "B"}, True),
+    ],
+)
+def test_a_send_is_not_known_by_its_index(first, second, run_by_second, is_duplicate):
+    def refunds(call, orders):
+        for index, order in orders.items():
+            task = Task(0, f"refund[{index}]")
+            yield from (
+                TaskStarted(call, task),
+                EffectRan(call, Effect(task, "refund", order), None),
+            )
+
+    racing = [resume(2, WHICH, first), resume(3, WHICH, second)]
+    ran = [*refunds(2, {0: first}), *refunds(3, run_by_second)]
+    made = history(asks(WHICH), racing, ran, ok(2), ok(3))
+
+    expected = ["duplicate-effect: racing calls"] * is_duplicate
+    assert said(check_no_duplicate_effect, made, FAN_OUT) == expected
