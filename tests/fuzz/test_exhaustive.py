@@ -35,7 +35,7 @@ def test_only_a_finished_search_is_exhausted(lab, guard, runs, verdict, exhauste
     budget = Budget(1, None, runs, findings=1, durabilities=("async",), bounds=SMALL)
     end = fuzz(lab, Plan(Target("approval", guard)), budget, lambda event: None)
     assert (end.verdict, end.exhausted) == (verdict, exhausted)
-    assert ("before the bounds" in end.reason) == (verdict == "inconclusive")
+    assert ("before the bounds" in end.reason) == (not exhausted)
 
 
 @pytest.mark.parametrize(("preemptions", "workers"), [(0, {"A"}), (1, {"A", "B"})])

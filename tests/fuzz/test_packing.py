@@ -24,7 +24,7 @@ REPORTS = (
     p.Performed(1, "tools:1", "pay", {}, "key"),
     p.Put(1, ("", "c", None, 2, frozenset({"messages"})), True),
     p.Acted(1, "tools:1", 0, "pay", "changes a file"),
-    p.ToolsOffered((p.Bound("pay", {}, True),), False, False, "pay"),
+    p.ToolsOffered((p.Bound("pay", {}, True, "Pays."),), False, False, "pay"),
     p.ToolLeft("pay", "returned"),
     p.Streamed(1, (SHOWN,)),
     p.Returned(1, "error", None, (SHOWN,), "KeyError", "x"),
