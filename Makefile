@@ -5,10 +5,11 @@ JOBS ?= auto
 INSTALL = $(VENV)/bin/python -m pip install --quiet --constraint constraints.txt --editable
 
 PYTEST = $(VENV)/bin/python -m pytest --numprocesses $(JOBS) --maxprocesses 4
-SLOW = tests/own_apps/test_tutorial.py tests/own_apps/test_agents.py \
-	tests/own_apps/test_reported_faults.py tests/guards/test_matrix.py \
-	tests/own_apps/test_no_false_alarms.py tests/own_apps/test_pytest_plugin.py \
-	tests/nightly/test_recovery.py tests/nightly/test_processes.py tests/gate/test_gate.py
+SLOW = tests/fuzz/cli/test_tutorial.py tests/fuzz/worker/test_agents.py \
+	tests/fuzz/search/test_reported_faults.py tests/guards/test_matrix.py \
+	tests/fuzz/search/test_no_false_alarms.py tests/fuzz/api/test_pytest_plugin.py \
+	tests/fuzz/driver/test_recovery.py tests/fuzz/parallel/test_processes.py \
+	tests/fuzz/savercheck/test_levels.py
 
 .PHONY: demo test test-slow lint
 

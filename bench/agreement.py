@@ -21,16 +21,15 @@ from pathlib import Path
 
 import hypothesis
 
-from thawline.fuzz.apps.catalog import generated_app
-from thawline.fuzz.apps.known_issues import Situation, explain
+from support.known_issues import Situation, explain
 from thawline.fuzz.cases.recording import record_case
 from thawline.fuzz.cases.store import write_case
-from thawline.fuzz.driver.engine import Played
-from thawline.fuzz.driver.lab import Lab, Stopped, in_lab
-from thawline.fuzz.search.explorer import Explorer
-from thawline.fuzz.search.plan import Plan
-from thawline.fuzz.targets.target import GENERATED, Target
+from thawline.fuzz.config.plan import Plan
+from thawline.fuzz.config.target import GENERATED, Target
+from thawline.fuzz.driver.testbed import Stopped, Testbed, in_testbed
+from thawline.fuzz.search.evaluator import GraphEvaluator
 from thawline.models.anomalies import Finding
+from thawline.models.apps.catalog import generated_app
 from thawline.models.checks.facts import Facts
 from thawline.models.checks.legal import LegalOutcomes
 from thawline.models.graph.program import Program
@@ -48,6 +47,7 @@ from thawline.models.moves import (
     Setup,
 )
 from thawline.models.reference import Answers, Input, Proceed, Script
+from thawline.models.run import Run
 from thawline.strategies.programs import programs
 
 PLAN = Plan(Target(GENERATED), faults=())
@@ -113,21 +113,21 @@ def draw_calls(setup: Setup, luck: random.Random) -> tuple[Move, ...]:
 
 
 def runs_of(
-    explorer: Explorer, setup: Setup, luck: random.Random
-) -> Iterator[tuple[Played, list[Finding]]]:
+    evaluator: GraphEvaluator, setup: Setup, luck: random.Random
+) -> Iterator[tuple[Run, list[Finding]]]:
     """The first run stops drawing at one call, whose gates it thereby learns for the second."""
     calls = draw_calls(setup, luck)
     cut = luck.randint(1, len(calls))
-    played, findings = explorer.run(Schedule(setup, calls[:cut]))
+    played, findings = evaluator.run(Schedule(setup, calls[:cut]))
     yield played, findings
     gates = [gate for view in played.views[:1] for gate in view.upcoming if gate.contested]
     chosen = luck.sample(gates, min(len(gates), luck.randint(1, DELAYS_MAX)))
     delays = [Disturb("delay", gate.label) for gate in gates if gate in chosen]
     if delays or cut < len(calls):
-        yield explorer.run(Schedule(setup, (*calls[:cut], *delays, *calls[cut:])))
+        yield evaluator.run(Schedule(setup, (*calls[:cut], *delays, *calls[cut:])))
 
 
-def compare_starts(setup: Setup, played: Played) -> list[Finding]:
+def compare_starts(setup: Setup, played: Run) -> list[Finding]:
     """Stricter than any contract: each task has the model's name, and starts as often."""
     facts = Facts(played.history)
     legal = LegalOutcomes(facts, generated_app(setup.program).reference)
@@ -140,7 +140,7 @@ def compare_starts(setup: Setup, played: Played) -> list[Finding]:
     return [Finding("state-mismatch", "tasks", cause, f"also {missing}", f"also {extra}")]
 
 
-def abandons_a_turn(played: Played) -> bool:
+def abandons_a_turn(played: Run) -> bool:
     paused = False
     for event in played.history.events:
         if isinstance(event, Read):
@@ -150,17 +150,17 @@ def abandons_a_turn(played: Played) -> bool:
     return False
 
 
-def measure(lab: Lab, count: int, skip: int, seed: int, corpus: Path) -> bool:
+def measure(testbed: Testbed, count: int, skip: int, seed: int, corpus: Path) -> bool:
     began = time.monotonic()
     disagreeing: defaultdict[str, set[int]] = defaultdict(set)
     tally: Counter[str] = Counter()
     done = skip
-    with lab.engine(PLAN.target) as engine, suppress(Stopped):
-        explorer = Explorer(lab, engine, PLAN)
+    with testbed.runner(PLAN.target) as runner, suppress(Stopped):
+        evaluator = GraphEvaluator(testbed, runner, PLAN)
         for number, program in itertools.islice(enumerate(distinct_programs(seed), 1), skip, count):
             luck = random.Random(f"{seed} {number}")
             setup = Setup(luck.choice(DURABILITIES), luck.random() < 0.5, to_json(program))
-            for played, findings in runs_of(explorer, setup, luck):
+            for played, findings in runs_of(evaluator, setup, luck):
                 tally["reordered"] += any(isinstance(move, Disturb) for move in played.moves)
                 situation = Situation(program, setup.durability, abandons_a_turn(played))
                 for finding in findings or compare_starts(setup, played):
@@ -178,14 +178,14 @@ def measure(lab: Lab, count: int, skip: int, seed: int, corpus: Path) -> bool:
     agreeing = len(set(range(skip + 1, done + 1)).difference(*disagreeing.values()))
     print(
         f"langgraph {version('langgraph')}, seed {seed}: {done - skip} distinct programs"
-        f" in {explorer.runs} runs ({tally['reordered']} reordered),"
+        f" in {evaluator.runs} runs ({tally['reordered']} reordered),"
         f" {time.monotonic() - began:.0f} s\n{agreeing:6} programs agree"
     )
     for name, numbers in sorted(disagreeing.items(), key=lambda item: -len(item[1])):
         print(f"{len(numbers):6} {name}")
-    for reason, runs in explorer.unknowns.items():
+    for reason, runs in evaluator.unknowns.items():
         print(f"{runs:6} runs not fully judged: {reason}")
-    return done == count and UNATTRIBUTED not in disagreeing and not explorer.unknowns
+    return done == count and UNATTRIBUTED not in disagreeing and not evaluator.unknowns
 
 
 def main() -> int:
@@ -197,8 +197,8 @@ def main() -> int:
         "--corpus", type=Path, default=Path(".thawline"), help="for cases that fit no known issue"
     )
     given = parser.parse_args()
-    agreed = in_lab(
-        None, lambda lab: measure(lab, given.programs, given.skip, given.seed, given.corpus)
+    agreed = in_testbed(
+        None, lambda testbed: measure(testbed, given.programs, given.skip, given.seed, given.corpus)
     )
     return 0 if agreed else 1
 

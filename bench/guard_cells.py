@@ -4,11 +4,11 @@ import math
 from dataclasses import dataclass
 
 from thawline.fuzz.cases.case import Case
-from thawline.fuzz.guarded.registry import GUARDS
-from thawline.fuzz.search.plan import Plan
-from thawline.fuzz.targets.target import Target
+from thawline.fuzz.config.guards import GUARDS
+from thawline.fuzz.config.plan import Plan
+from thawline.fuzz.config.target import Target
 from thawline.models.anomalies import CONTRACTS, Anomaly, Contract
-from thawline.models.moves import FAULTS, Fault
+from thawline.models.faults import FAULTS, Fault
 
 APPS = ("approval", "form", "parallel-approvals", "chat")
 

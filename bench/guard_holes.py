@@ -13,13 +13,13 @@ from guard_cells import SEVEN
 
 from thawline.fuzz.cases.case import Needs
 from thawline.fuzz.cases.store import write_case
-from thawline.fuzz.driver.lab import Lab, in_lab
-from thawline.fuzz.search.budget import Budget
+from thawline.fuzz.config.limits import Limits
+from thawline.fuzz.config.plan import Plan
+from thawline.fuzz.config.target import Target
+from thawline.fuzz.driver.testbed import Testbed, in_testbed
+from thawline.fuzz.events import Advanced, SearchEvent
 from thawline.fuzz.search.campaign import fuzz
-from thawline.fuzz.search.events import Advanced, SearchEvent
-from thawline.fuzz.search.plan import Plan
-from thawline.fuzz.targets.target import Target
-from thawline.models.moves import Fault
+from thawline.models.faults import Fault
 
 TESTS = Path("tests/guards")
 SECONDS = 60
@@ -47,7 +47,7 @@ HOLES: dict[str, tuple[Target, tuple[Fault, ...]]] = {
 NEEDS = {"NoStopAfterFailure": Needs({"langgraph": "<1.3"})}
 
 
-def finds_hole(lab: Lab, name: str, seed: int, all_seven: bool) -> bool:
+def finds_hole(testbed: Testbed, name: str, seed: int, all_seven: bool) -> bool:
     target, faults = HOLES[name]
     target = replace(target, guard=f"{TESTS}/weakened.py:{name}")
     plan = Plan(target, faults=SEVEN if all_seven else faults)
@@ -58,9 +58,9 @@ def finds_hole(lab: Lab, name: str, seed: int, all_seven: bool) -> bool:
         if isinstance(event, Advanced):
             runs_searching += not event.shrinking
             if event.shrinking:
-                lab.deadline = math.inf  # Only the search is timed.
+                testbed.deadline = math.inf  # Only the search is timed.
 
-    end = fuzz(lab, plan, Budget(seed, SECONDS, findings=1), watch)
+    end = fuzz(testbed, plan, Limits(seed, SECONDS, findings=1), watch)
     if not end.findings:
         print(f"{name}: nothing in {end.runs} runs. {end.reason}", flush=True)
         return False
@@ -89,8 +89,11 @@ def main() -> int:
     if unknown := set(options.names) - set(HOLES):
         parser.error(f"no such variant: {', '.join(sorted(unknown))}")
     names = options.names or HOLES
-    found = in_lab(
-        None, lambda lab: [finds_hole(lab, name, options.seed, options.all_seven) for name in names]
+    found = in_testbed(
+        None,
+        lambda testbed: [
+            finds_hole(testbed, name, options.seed, options.all_seven) for name in names
+        ],
     )
     return 0 if all(found) else 1
 

@@ -12,7 +12,7 @@ from guard_cells import CLAIMS, GRID, Cell
 from guard_search import Result, Searcher
 from guard_tables import rewritten
 
-from thawline.fuzz.driver.lab import Lab, in_lab
+from thawline.fuzz.driver.testbed import Testbed, in_testbed
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGE = ROOT / "docs" / "guards.md"
@@ -40,18 +40,18 @@ def main() -> int:
     cells = [*CLAIMS, *(cell for row in GRID.values() for cell in row)]
     chosen = [cell for cell in cells if fnmatch(cell.name, options.only)]
 
-    def search_all(lab: Lab) -> None:
+    def search_all(testbed: Testbed) -> None:
         for cell in chosen:
-            searcher.try_known_cases(lab, cell)
+            searcher.try_known_cases(testbed, cell)
         for cell in sorted(chosen, key=lambda cell: cell.schedules > _SCHEDULES_QUICK_MAX):
-            searcher.search(lab, cell)
+            searcher.search(testbed, cell)
             result = searcher.result(cell)
             found = result.case.name if result.case else f"{result.schedules} schedules"
             print(f"{cell.name}: {found}", flush=True)
 
     try:
         if chosen:
-            in_lab(None, search_all)
+            in_testbed(None, search_all)
     except KeyboardInterrupt:
         return 130
     finally:

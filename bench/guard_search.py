@@ -9,12 +9,12 @@ from guard_cells import Cell
 from thawline.fuzz.cases.case import Case
 from thawline.fuzz.cases.recording import record_case
 from thawline.fuzz.cases.store import read_case, write_case
-from thawline.fuzz.driver.lab import Lab
+from thawline.fuzz.config.limits import Limits
+from thawline.fuzz.driver.testbed import Testbed
+from thawline.fuzz.events import Advanced, Found, SearchEvent
 from thawline.fuzz.files import write_whole
-from thawline.fuzz.search.budget import Budget
 from thawline.fuzz.search.campaign import Campaign
-from thawline.fuzz.search.events import Advanced, Found, SearchEvent
-from thawline.fuzz.search.explorer import Explorer
+from thawline.fuzz.search.evaluator import GraphEvaluator
 from thawline.fuzz.search.replay import replay_case
 
 _RUNS_PER_SAVE = 50
@@ -58,21 +58,21 @@ class Searcher:
         schedules = sum(len(self._load(cell, app).fingerprints) for app in cell.apps)
         return Result(schedules, next((path for path, _ in self._cases(cell)), None))
 
-    def try_known_cases(self, lab: Lab, cell: Cell) -> None:
+    def try_known_cases(self, testbed: Testbed, cell: Cell) -> None:
         """Drop the cell's case if it no longer fails, and look for one among the other cases."""
         for path, case in self._cases(cell):
-            with lab.engine(case.target, cell.pgbouncer) as engine:
-                if replay_case(Explorer(lab, engine, case.plan), path, case).as_recorded:
+            with testbed.runner(case.target, cell.pgbouncer) as runner:
+                if replay_case(GraphEvaluator(testbed, runner, case.plan), path, case).as_recorded:
                     return
             path.unlink()
         for app in cell.apps:
-            if not self._path(cell, app).exists() and (found := self._borrow(lab, cell, app)):
+            if not self._path(cell, app).exists() and (found := self._borrow(testbed, cell, app)):
                 self._keep(found)
                 return
 
-    def search(self, lab: Lab, cell: Cell) -> None:
+    def search(self, testbed: Testbed, cell: Cell) -> None:
         while not self._cases(cell) and (apps := self._unfinished(cell)):
-            if found := self._fuzz(lab, cell, apps[0]):
+            if found := self._fuzz(testbed, cell, apps[0]):
                 self._keep(found)
 
     def _keep(self, case: Case) -> None:
@@ -91,7 +91,7 @@ class Searcher:
         ]
         return sorted(fitting, key=lambda each: (-len(each[1].faults), len(each[1].moves)))
 
-    def _borrow(self, lab: Lab, cell: Cell, app: str) -> Case | None:
+    def _borrow(self, testbed: Testbed, cell: Cell, app: str) -> Case | None:
         """What breaks another guard is the likeliest to break this one, and is already shrunk."""
         schedules = {
             repr(case.schedule): case.schedule
@@ -101,48 +101,48 @@ class Searcher:
         if not schedules:
             return None
         plan = cell.plan(app)
-        with lab.engine(plan.target, plan.pgbouncer) as engine:
-            explorer = Explorer(lab, engine, plan)
+        with testbed.runner(plan.target, plan.pgbouncer) as runner:
+            evaluator = GraphEvaluator(testbed, runner, plan)
             for schedule in schedules.values():
-                played, findings = explorer.run(schedule)
+                played, findings = evaluator.run(schedule)
                 cases = (record_case(plan, schedule.setup, played, each) for each in findings)
                 if found := next(filter(cell.is_broken_by, cases), None):
                     return found
-        self._save(cell, app, Progress(), explorer)
+        self._save(cell, app, Progress(), evaluator)
         return None
 
-    def _fuzz(self, lab: Lab, cell: Cell, app: str) -> Case | None:
+    def _fuzz(self, testbed: Testbed, cell: Cell, app: str) -> Case | None:
         plan, progress = cell.plan(app), self._load(cell, app)
         progress.searches += 1
         if progress.searches % _TURNS_PER_CRASH_TURN != 1 and len(plan.faults) > 1:
             plan = replace(plan, faults=tuple(fault for fault in plan.faults if fault != "crash"))
         goal = min(cell.schedules_per_app, len(progress.fingerprints) + _SCHEDULES_PER_TURN)
-        budget = Budget(progress.searches, seconds=None, swept=dict.fromkeys(progress.swept, ()))
+        limits = Limits(progress.searches, seconds=None, swept=dict.fromkeys(progress.swept, ()))
         cases: list[Case] = []
         reached_at: dict[int, int] = {}
 
         def watch(event: SearchEvent) -> None:
             if isinstance(event, Found) and cell.is_broken_by(event.case):
                 cases.append(event.case)
-                lab.deadline = 0
+                testbed.deadline = 0
             elif isinstance(event, Advanced) and not event.shrinking:
                 barren = event.runs - reached_at.setdefault(event.distinct_schedules, event.runs)
                 if event.distinct_schedules >= goal or barren >= _BARREN_RUNS_MAX:
-                    lab.deadline = 0
+                    testbed.deadline = 0
                 elif event.runs % _RUNS_PER_SAVE == 0:
-                    self._save(cell, app, progress, explorer)
+                    self._save(cell, app, progress, evaluator)
 
-        with lab.engine(plan.target, plan.pgbouncer) as engine:
-            explorer = Explorer(lab, engine, plan)
-            explorer.fingerprints.update(map(bytes.fromhex, progress.fingerprints))
-            end = Campaign(explorer, budget, watch).run()
+        with testbed.runner(plan.target, plan.pgbouncer) as runner:
+            evaluator = GraphEvaluator(testbed, runner, plan)
+            evaluator.fingerprints.update(map(bytes.fromhex, progress.fingerprints))
+            end = Campaign(evaluator, limits, watch).run()
         if cases:
             self._path(cell, app).unlink(missing_ok=True)
             return replace(cases[0], seed=None)
-        is_sound = end.verdict != "inconclusive" and not lab.interrupted
+        is_sound = end.verdict != "inconclusive" and not testbed.interrupted
         progress.swept = sorted({*progress.swept, *end.swept})
         progress.ran_dry = is_sound and end.distinct_schedules < goal
-        self._save(cell, app, progress, explorer)
+        self._save(cell, app, progress, evaluator)
         if not is_sound:
             raise SystemExit(f"{cell.name} on {app} is inconclusive: {end.reason}")
         return None
@@ -150,8 +150,8 @@ class Searcher:
     def _path(self, cell: Cell, app: str) -> Path:
         return self._state / f"{cell.name.replace('/', '_')}_{app}.json"
 
-    def _save(self, cell: Cell, app: str, progress: Progress, explorer: Explorer) -> None:
-        progress.fingerprints = sorted(each.hex() for each in explorer.fingerprints)
+    def _save(self, cell: Cell, app: str, progress: Progress, evaluator: GraphEvaluator) -> None:
+        progress.fingerprints = sorted(each.hex() for each in evaluator.fingerprints)
         write_whole(self._path(cell, app), json.dumps(asdict(progress)))
 
     def _load(self, cell: Cell, app: str) -> Progress:

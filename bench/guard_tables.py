@@ -6,8 +6,8 @@ from guard_cells import APPS, CLAIMS, GRID, Cell
 from guard_search import Result
 
 from thawline.fuzz.cases.store import read_case
-from thawline.fuzz.guarded.registry import GUARDS
-from thawline.models.moves import FAULTS, Fault
+from thawline.fuzz.config.guards import GUARDS
+from thawline.models.faults import FAULTS, Fault
 
 Results = Callable[[Cell], Result]
 

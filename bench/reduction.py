@@ -4,11 +4,11 @@ import runpy
 import sys
 from pathlib import Path
 
-from thawline.fuzz.driver.lab import Lab, in_lab
-from thawline.fuzz.search.exhaustive import parse_bounds
-from thawline.fuzz.search.explorer import Explorer
-from thawline.fuzz.search.plan import Plan
-from thawline.fuzz.targets.target import Target
+from thawline.fuzz.config.parsing import parse_bounds
+from thawline.fuzz.config.plan import Plan
+from thawline.fuzz.config.target import Target
+from thawline.fuzz.driver.testbed import Testbed, in_testbed
+from thawline.fuzz.search.evaluator import GraphEvaluator
 
 outcomes = runpy.run_path(Path(__file__).parents[1] / "tests/support/enumerating.py")["outcomes"]
 
@@ -21,11 +21,11 @@ SEARCHES = [
 ]
 
 
-def agrees(lab: Lab, app: str, guard: str, fault: str, bounds: str) -> bool:
+def agrees(testbed: Testbed, app: str, guard: str, fault: str, bounds: str) -> bool:
     plan = Plan(Target(app, guard), faults=(fault,))
-    with lab.engine(plan.target) as engine:
+    with testbed.runner(plan.target) as runner:
         (whole, all_runs), (reduced, runs) = (
-            outcomes(Explorer(lab, engine, plan), parse_bounds(bounds), reduces)
+            outcomes(GraphEvaluator(testbed, runner, plan), parse_bounds(bounds), reduces)
             for reduces in (False, True)
         )
     names = [f"`{name}`" for name in (app, guard, fault, bounds)]
@@ -37,4 +37,6 @@ def agrees(lab: Lab, app: str, guard: str, fault: str, bounds: str) -> bool:
 if __name__ == "__main__":
     print("| App | Guard | Faults | Bounds | Whole | Reduced | Factor | Outcomes reached |")
     print("|---" * 8 + "|")
-    sys.exit(not all(in_lab(None, lambda lab: [agrees(lab, *search) for search in SEARCHES])))
+    sys.exit(
+        not all(in_testbed(None, lambda testbed: [agrees(testbed, *search) for search in SEARCHES]))
+    )

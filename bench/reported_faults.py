@@ -17,15 +17,16 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
-from thawline.fuzz.cli.options import parse_faults
-from thawline.fuzz.driver.engine import Played
-from thawline.fuzz.driver.lab import Lab, Stopped, in_lab
-from thawline.fuzz.search.budget import Budget
+from thawline.fuzz.config.limits import Limits
+from thawline.fuzz.config.parsing import parse_faults
+from thawline.fuzz.config.plan import Plan
+from thawline.fuzz.config.target import Target
+from thawline.fuzz.driver.testbed import Stopped, Testbed, in_testbed
+from thawline.fuzz.search.cache import RunSummary
 from thawline.fuzz.search.campaign import Campaign
-from thawline.fuzz.search.explorer import Explorer, Verdict
-from thawline.fuzz.search.plan import Plan
-from thawline.fuzz.targets.target import Target
+from thawline.fuzz.search.evaluator import GraphEvaluator
 from thawline.models.moves import Durability
+from thawline.models.run import Run
 
 SECONDS = 30
 SECONDS_WHEN_FIXED = 5
@@ -54,20 +55,22 @@ def plan_for(file: Path, faults: str) -> tuple[Plan, Durability]:
     return Plan(target, faults=parse_faults(quoted[0])), "exit" if "exit" in faults else "async"
 
 
-def search(lab: Lab, plan: Plan, budget: Budget, anomaly: str | None) -> tuple[int, float] | None:
+def search(
+    testbed: Testbed, plan: Plan, limits: Limits, anomaly: str | None
+) -> tuple[int, float] | None:
     """The runs and seconds to `anomaly`, or to any, shrinking of other findings included."""
-    with lab.engine(plan.target) as engine:
-        explorer = Explorer(lab, engine, plan)
-        campaign = Campaign(explorer, budget, lambda event: None)
-        began, count, hits = time.monotonic(), explorer.on_run, []
+    with testbed.runner(plan.target) as runner:
+        evaluator = GraphEvaluator(testbed, runner, plan)
+        campaign = Campaign(evaluator, limits, lambda event: None)
+        began, count, hits = time.monotonic(), evaluator.on_run, []
 
-        def watch(played: Played, verdict: Verdict) -> None:
+        def watch(played: Run, verdict: RunSummary) -> None:
             if any(anomaly in (None, signature.anomaly) for signature in verdict.signatures):
-                hits.append((explorer.runs, time.monotonic() - began))
+                hits.append((evaluator.runs, time.monotonic() - began))
                 raise Stopped
             count(played, verdict)
 
-        explorer.on_run = watch
+        evaluator.on_run = watch
         campaign.run()
     return hits[0] if hits else None
 
@@ -91,12 +94,12 @@ def rows(folder: Path) -> Iterator[Row]:
             yield Row(name, *plan_for(folder / f"{name}.py", faults), anomaly, is_fixed)
 
 
-def measure(lab: Lab, folder: Path, seeds: int) -> bool:
+def measure(testbed: Testbed, folder: Path, seeds: int) -> bool:
     holds = True
     for name, plan, durability, anomaly, is_fixed in rows(folder):
         seconds, wanted = (SECONDS_WHEN_FIXED, None) if is_fixed else (SECONDS, anomaly)
-        budgets = [Budget(seed, seconds, durabilities=(durability,)) for seed in range(seeds)]
-        hits = [hit for budget in budgets if (hit := search(lab, plan, budget, wanted))]
+        budgets = [Limits(seed, seconds, durabilities=(durability,)) for seed in range(seeds)]
+        hits = [hit for limits in budgets if (hit := search(testbed, plan, limits, wanted))]
         holds &= len(hits) == (0 if is_fixed else seeds)
         line = f"{name:28} {'fixed' if is_fixed else anomaly:20} {len(hits)}/{seeds}"
         if hits:
@@ -112,4 +115,4 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("--seeds", type=int, default=3)
     given = parser.parse_args()
-    sys.exit(not in_lab(None, lambda lab: measure(lab, given.folder, given.seeds)))
+    sys.exit(not in_testbed(None, lambda testbed: measure(testbed, given.folder, given.seeds)))

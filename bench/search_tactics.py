@@ -20,15 +20,15 @@ from pathlib import Path
 import guard_holes
 import reported_faults
 
-from thawline.fuzz.driver.engine import Engine
-from thawline.fuzz.driver.lab import Lab, Stopped, in_lab
-from thawline.fuzz.gate import levels, staged
-from thawline.fuzz.gate.bench import StoreBench, store_bench
-from thawline.fuzz.search.budget import Budget
+from thawline.fuzz.config.limits import Limits
+from thawline.fuzz.config.plan import Plan
+from thawline.fuzz.config.target import Target, default_durabilities
+from thawline.fuzz.driver.runner import Runner
+from thawline.fuzz.driver.testbed import Stopped, Testbed, in_testbed
+from thawline.fuzz.savercheck import fixed_scenarios, scenarios
+from thawline.fuzz.savercheck.evaluator import StoreEvaluator, store_evaluator
 from thawline.fuzz.search.campaign import Campaign
-from thawline.fuzz.search.explorer import Explorer
-from thawline.fuzz.search.plan import Plan
-from thawline.fuzz.targets.target import Target, default_durabilities
+from thawline.fuzz.search.evaluator import GraphEvaluator
 from thawline.models.moves import DURABILITIES, Durability
 from thawline.models.store.scenario import Scenario
 from thawline.strategies.store import serial_steps, tangles
@@ -69,9 +69,9 @@ def graph_bugs(shared: Path | None) -> Iterator[tuple[str, Bug]]:
             yield f"case `{row.name}`", Bug(row.plan, row.anomaly, (row.durability,))
 
 
-def runs_on_graph(lab: Lab, engine: Engine, bug: Bug, sweeps: bool, seed: int) -> float:
-    explorer = Explorer(lab, engine, bug.plan)
-    run, runs, hits = explorer.run, itertools.count(1), []
+def runs_on_graph(testbed: Testbed, runner: Runner, bug: Bug, sweeps: bool, seed: int) -> float:
+    evaluator = GraphEvaluator(testbed, runner, bug.plan)
+    run, runs, hits = evaluator.run, itertools.count(1), []
 
     def run_until_found(schedule):
         played, findings = run(schedule)
@@ -81,30 +81,30 @@ def runs_on_graph(lab: Lab, engine: Engine, bug: Bug, sweeps: bool, seed: int) -
             raise Stopped
         return played, []
 
-    explorer.run = run_until_found
-    budget = Budget(seed, None, RUNS_MAX, durabilities=bug.durabilities, sweeps=sweeps)
-    Campaign(explorer, budget, lambda event: None).run()
+    evaluator.run = run_until_found
+    limits = Limits(seed, None, RUNS_MAX, durabilities=bug.durabilities, sweeps=sweeps)
+    Campaign(evaluator, limits, lambda event: None).run()
     return hits[0] if hits else math.inf
 
 
-def runs_on_saver(bench: StoreBench, sweeps: bool, seed: int) -> float:
+def runs_on_saver(workers: StoreEvaluator, sweeps: bool, seed: int) -> float:
     """The first three levels take turns. What stands for the sweep is each level's own order."""
-    traits = bench.traits
+    traits = workers.traits
     if sweeps:
         sources = [
-            levels.store(traits, seed),
-            levels.concurrency(traits, seed),
-            levels.crashes(traits, seed, can_cut=True),
+            scenarios.store(traits, seed),
+            scenarios.concurrency(traits, seed),
+            scenarios.crashes(traits, seed, can_cut=True),
         ]
     else:
         drawn = serial_steps(traits), tangles(traits, crashes=False), tangles(traits, crashes=True)
-        sources = [(steps for steps in levels.endless(each, seed)) for each in drawn]
+        sources = [(steps for steps in scenarios.endless(each, seed)) for each in drawn]
     last_runs = [None] * len(sources)
     for number in range(RUNS_MAX):
         turn = number % len(sources)
-        trial = bench.attempt(Scenario(sources[turn].send(last_runs[turn]), bench.modes[0]))
+        trial = workers.attempt(Scenario(sources[turn].send(last_runs[turn]), workers.modes[0]))
         last_runs[turn] = trial.run
-        if any(breach.finding.signature not in staged.KNOWN for breach in trial.breaches):
+        if any(breach.finding.signature not in fixed_scenarios.KNOWN for breach in trial.breaches):
             return number + 1
     return math.inf
 
@@ -123,7 +123,7 @@ def median(runs: Callable[[int], float], seeds: int) -> float:
     return statistics.median(found)
 
 
-def compare(lab: Lab, shared: Path | None, seeds: int, only: str) -> None:
+def compare(testbed: Testbed, shared: Path | None, seeds: int, only: str) -> None:
     table: list[list[float]] = []
 
     def show(name: str, runs: Callable[[bool, int], float]) -> None:
@@ -134,12 +134,12 @@ def compare(lab: Lab, shared: Path | None, seeds: int, only: str) -> None:
     print("| Bug | Random | Guided |\n|---|---|---|")
     for name, bug in graph_bugs(shared):
         if fnmatch(name, only):
-            with lab.engine(bug.plan.target) as engine:
-                show(name, partial(runs_on_graph, lab, engine, bug))
+            with testbed.runner(bug.plan.target) as runner:
+                show(name, partial(runs_on_graph, testbed, runner, bug))
     for file in wrong_savers(shared):
         if fnmatch(name := f"saver `{file.stem}`", only):
-            with store_bench(lab, f"{file}:make") as bench:
-                show(name, partial(runs_on_saver, bench))
+            with store_evaluator(testbed, f"{file}:make") as workers:
+                show(name, partial(runs_on_saver, workers))
     columns = [[min(runs, RUNS_MAX) for runs in column] for column in zip(*table, strict=True)]
     means = [f"{statistics.geometric_mean(column):.1f}" for column in columns]
     print(f"| Geometric mean, a miss as {RUNS_MAX} | {' | '.join(means)} |")
@@ -152,4 +152,4 @@ if __name__ == "__main__":
     parser.add_argument("--only", default="*", metavar="GLOB")
     given = parser.parse_args()
     with suppress(KeyboardInterrupt):
-        in_lab(None, lambda lab: compare(lab, given.shared, given.seeds, given.only))
+        in_testbed(None, lambda testbed: compare(testbed, given.shared, given.seeds, given.only))

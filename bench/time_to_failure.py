@@ -10,12 +10,12 @@ from concurrent.futures import ProcessPoolExecutor
 from math import inf
 from multiprocessing import get_context
 
-from thawline.fuzz.driver.lab import Lab, in_lab
-from thawline.fuzz.search.budget import Budget
+from thawline.fuzz.config.limits import Limits
+from thawline.fuzz.config.plan import Plan
+from thawline.fuzz.config.target import Target
+from thawline.fuzz.driver.testbed import Testbed, in_testbed
+from thawline.fuzz.events import Found, SearchEvent
 from thawline.fuzz.search.campaign import fuzz
-from thawline.fuzz.search.events import Found, SearchEvent
-from thawline.fuzz.search.plan import Plan
-from thawline.fuzz.targets.target import Target
 
 WANTED = {"approval": {"duplicate-effect"}, "chat": {"forked-lineage", "lost-write"}}
 FAILURE_SECONDS_MAX = 3.0
@@ -27,16 +27,16 @@ def measure(app: str, seed: int) -> tuple[float, float, int]:
     """Seconds to the first failure and until each wanted anomaly is shrunk, and the most moves."""
     shrunk: dict[str, Found] = {}
 
-    def search(lab: Lab) -> float | None:
+    def search(testbed: Testbed) -> float | None:
         def watch(event: SearchEvent) -> None:
             if isinstance(event, Found) and event.case.shrunk and event.case.finding:
                 shrunk.setdefault(event.case.finding.anomaly, event)
                 if WANTED[app] <= shrunk.keys():
-                    lab.interrupt()
+                    testbed.interrupt()
 
-        return fuzz(lab, Plan(Target(app)), Budget(seed), watch).first_failure_seconds
+        return fuzz(testbed, Plan(Target(app)), Limits(seed), watch).first_failure_seconds
 
-    first_failure = in_lab(None, search) or inf
+    first_failure = in_testbed(None, search) or inf
     if not WANTED[app] <= shrunk.keys():
         return first_failure, inf, 0
     wanted = [shrunk[anomaly] for anomaly in WANTED[app]]

@@ -5,15 +5,15 @@ class UsageError(Exception):
     """Wrong usage, or an unusable target, saver or file. The message names the cause."""
 
 
-class EngineError(Exception):
+class InternalError(Exception):
     """thawline itself failed. That is never a finding, and never a pass."""
 
 
-class ZygoteLost(EngineError):
+class ZygoteLost(InternalError):
     """The process from which workers are forked has gone."""
 
 
-class SandboxLost(EngineError):
+class SandboxLost(InternalError):
     """The process that resets the private files has gone."""
 
 

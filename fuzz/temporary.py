@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from thawline.fuzz.errors import EngineError, UsageError
+from thawline.fuzz.errors import InternalError, UsageError
 
 _FREE_BYTES_MIN = 1 << 20
 # Postgres removes what it could not finish, so its failure may leave this much free.
@@ -27,7 +27,7 @@ def blaming_a_full_folder() -> Iterator[None]:
     check_room()
     try:
         yield
-    except EngineError:
+    except InternalError:
         check_room(_SERVER_BYTES)
         raise
     except OSError as error:

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar, cast
 
-from thawline.fuzz.errors import EngineError, Inconclusive, UsageError
+from thawline.fuzz.errors import Inconclusive, InternalError, UsageError
 from thawline.models.values import mask
 
 Value = TypeVar("Value")
@@ -26,20 +26,8 @@ _NEVER_SECRET = frozenset(
         *("anomaly", "subject", "do", "at", "task", "checkpoint", "worker", "mark", "state"),
         *("fate", "app", "guard", "saver", "handlers", "invariants", "context_from", "read_only"),
         *("effect_keys", "allow", "writable", "allow_processes", "nodes", "questions", "unknowns"),
-        *(
-            "fingerprints",
-            "swept",
-            "progress",
-            "shrinking",
-            "gate",
-            "level",
-            "op",
-            "brief",
-            "levels",
-            "previous_saver",
-            "calls",
-            "mended",
-        ),
+        *("fingerprints", "progress", "shrinking", "gate", "op", "levels", "required"),
+        "previous_saver",
     }
 )
 _FUNCS = ("effects", "stubs")
@@ -82,7 +70,7 @@ class Secrets:
     def out_of_errors(self) -> Iterator[None]:
         try:
             yield
-        except (UsageError, EngineError, Inconclusive) as error:
+        except (UsageError, InternalError, Inconclusive) as error:
             error.args = self.withhold(error.args)
             raise
 

@@ -1,6 +1,7 @@
 """The named ways in which a history departs from the model, and which of them count."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple, TypeAlias, get_args
 
 Anomaly: TypeAlias = Literal[
@@ -28,6 +29,9 @@ CONTRACTS: dict[Contract, frozenset[Anomaly]] = {
 }
 
 
+_WHEN = "; when "
+_AND = " and "
+
 INVARIANT_BROKEN = "your invariant does not hold"
 
 
@@ -38,6 +42,20 @@ class Signature(NamedTuple):
     subject: str
     """The effect, node or saver method that it concerns."""
     cause: str
+    """For a saver, it ends with the disturbances before it, to tell a race from a serial bug."""
+
+    @property
+    def clause(self) -> "Signature":
+        """What is wrong, whatever led to it."""
+        return self._replace(cause=self.cause.partition(_WHEN)[0])
+
+    @property
+    def circumstances(self) -> frozenset[str]:
+        return frozenset(filter(None, self.cause.partition(_WHEN)[2].split(_AND)))
+
+    def covers(self, other: "Signature") -> bool:
+        """Whether `other` is the same clause after the same disturbances, or after more of them."""
+        return self.clause == other.clause and self.circumstances <= other.circumstances
 
 
 @dataclass(frozen=True)
@@ -55,6 +73,9 @@ class Finding:
     @property
     def signature(self) -> Signature:
         return Signature(self.anomaly, self.subject, self.cause)
+
+    def under(self, circumstances: Iterable[str]) -> "Finding":
+        return replace(self, cause=self.cause + _WHEN + _AND.join(sorted(circumstances)))
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,10 @@
-"""Which steps of calls in different processes commute, judged by their gates' labels."""
+"""Which steps of calls in different processes commute, judged by their gates."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from enum import Flag, auto
+
+from thawline.models.gates import Gate
 
 
 class Touch(Flag):
@@ -16,44 +19,34 @@ class Touch(Flag):
     EVERYTHING = READS_CHECKPOINTS | WRITES_CHECKPOINTS | OWN_SQL | RUNS_NODES
 
 
-_READS = ("get_tuple", "get_delta_channel_history")
-_WRITES = ("put", "delete_thread")
-
-
-def touched_by(labels: Iterable[str]) -> Touch:
+def touched_by(steps: Iterable[Gate | str]) -> Touch:
+    """A string is a fault, which may touch anything."""
     touched = Touch.NOTHING
-    for label in labels:
-        touched |= _touch(label)
+    for step in steps:
+        touched |= _touch(step) if isinstance(step, Gate) else Touch.EVERYTHING
     return touched
 
 
-def _touch(label: str) -> Touch:
-    if label.startswith("sql "):
-        statement, _, inside = label.partition(" in ")
-        if inside.startswith(_READS) and statement.startswith("sql SELECT"):
-            return Touch.READS_CHECKPOINTS
-        if inside:
-            return Touch.WRITES_CHECKPOINTS
-        # A commit may end a transaction round a save, and a function may do anything.
-        is_plain = len(statement.split(" #")[0].split()) > 2 and "checkpoint" not in statement
-        return Touch.OWN_SQL if is_plain else Touch.EVERYTHING
-    if label.startswith(_READS):
-        return Touch.READS_CHECKPOINTS
-    if label.startswith(_WRITES):
-        return Touch.WRITES_CHECKPOINTS
-    if label.startswith(("node ", "model ", "effect ")):
+def _touch(gate: Gate) -> Touch:
+    if gate.kind == "saver" or gate.within:
+        writes = gate.writes or (gate.within and gate.within.writes)
+        return Touch.WRITES_CHECKPOINTS if writes else Touch.READS_CHECKPOINTS
+    if gate.kind == "sql" and gate.resource and "checkpoint" not in gate.resource:
+        return Touch.OWN_SQL
+    if gate.kind in ("node", "model", "effect"):
         return Touch.RUNS_NODES
-    return Touch.NOTHING if label == "reply" else Touch.EVERYTHING
+    # A commit may end a transaction round a save, and an unknown statement may do anything.
+    return Touch.NOTHING if gate.kind == "reply" else Touch.EVERYTHING
 
 
-def commutes(step: str, following: str, others: Touch) -> bool:
+def commutes(step: Gate, following: Gate, others: Touch) -> bool:
     """Whether the step from the gate `step` to the gate `following` may swap with others' steps.
 
     Any step may make a checkpoint, whose id comes from the clock and decides which one is the
     tip. So next to calls that save, only a step that provably makes none commutes.
     """
-    if following.startswith("sql ") and following.endswith(f" in {step}"):
-        return True  # From a saver call's own gate to its first statement, nothing leaves.
+    if _begins_saver_call(step, following):
+        return True
     if Touch.WRITES_CHECKPOINTS in others:
         return False
     touch = _touch(step)
@@ -63,11 +56,14 @@ def commutes(step: str, following: str, others: Touch) -> bool:
         return not others & (Touch.READS_CHECKPOINTS | Touch.RUNS_NODES)
     if touch is Touch.RUNS_NODES:
         return Touch.RUNS_NODES not in others
-    return others is Touch.NOTHING and not step.startswith("chunk")
+    return others is Touch.NOTHING and step.kind != "chunk"
 
 
-def leaves_no_trace(step: str, following: str) -> bool:
+def leaves_no_trace(step: Gate, following: Gate) -> bool:
     """Whether a crash just after this step is the same as a crash just before it."""
-    inside = step.partition(" in ")[2] if step.startswith("sql ") else step
-    begins_saver_call = following.startswith("sql ") and following.endswith(f" in {step}")
-    return begins_saver_call or inside.startswith(_READS)
+    return _begins_saver_call(step, following) or _touch(step) is Touch.READS_CHECKPOINTS
+
+
+def _begins_saver_call(step: Gate, following: Gate) -> bool:
+    """From a saver call's own gate to its first statement, nothing leaves the process."""
+    return following.within == replace(step, contested=False)

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
-from thawline.models.moves import Disturbance, Move
+from thawline.models.gates import Gate
+from thawline.models.moves import Move
 from thawline.models.reference import Effect, Question, Task
 from thawline.models.values import Json
 
@@ -131,8 +132,8 @@ class Saved:
 @dataclass(frozen=True)
 class Disturbed:
     call: int
-    how: Disturbance
-    gate: str
+    how: str
+    gate: Gate
 
 
 @dataclass(frozen=True)

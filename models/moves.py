@@ -1,41 +1,14 @@
-"""What the driver can do, and which faults each move assumes of the world."""
+"""What the driver can do, and the schedules that are made of it."""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, NamedTuple, TypeAlias, get_args
+from typing import Literal, TypeAlias, get_args
 
 from thawline.models.reference import Question
 from thawline.models.values import Json, matches, shape
 
-Fault: TypeAlias = Literal[
-    "overlap",
-    "retry",
-    "crash",
-    "saver-error",
-    "lease-expiry",
-    "clock-skew",
-    "partition",
-    "effect-error",
-    "cancel",
-    "edit",
-]
-FAULTS: tuple[Fault, ...] = get_args(Fault)
-
 Durability: TypeAlias = Literal["async", "sync", "exit"]
 DURABILITIES: tuple[Durability, ...] = get_args(Durability)
-
-GateKind: TypeAlias = Literal["sql", "read", "write", "node", "effect", "model", "chunk", "reply"]
-
-Disturbance: TypeAlias = Literal[
-    "freeze", "delay", "crash", "partition", "cancel", "fail", "fail-before", "fail-after"
-]
-
-
-class Gate(NamedTuple):
-    label: str
-    kind: GateKind
-    contested: bool
-    """Other work of the same call could go first."""
 
 
 class _Spelt:
@@ -126,8 +99,10 @@ class Delete(_Spelt):
 class Disturb(_Spelt):
     """Run the running call up to the gate `at`, and do something to it there."""
 
-    do: Disturbance
+    do: str
+    """One of `DISTURBANCES`."""
     at: str
+    """The gate's label."""
 
 
 @dataclass(frozen=True)
@@ -181,125 +156,9 @@ class Schedule:
     moves: tuple[Move, ...] = ()
 
 
-@dataclass(frozen=True)
-class Landmark:
-    """An earlier checkpoint, by a name that is the same in every run."""
-
-    name: str
-    questions: tuple[Question, ...]
-
-
-class View(NamedTuple):
-    """What callers can know after some moves, once the running call has gone as far as it can."""
-
-    upcoming: tuple[Gate, ...]
-    """The gates that the running call passes on its way there."""
-    next_call: int
-    busy_workers: tuple[str, ...]
-    """The worker of each call in flight."""
-    thawable: tuple[int, ...]
-    sendable_input: int | None
-    open_questions: tuple[Question, ...]
-    owes_bare_answer: bool
-    """A question of this superstep was answered without an id, and one more is open.
-
-    LangGraph keeps such an answer, and any call but another bare resume delivers it again. One
-    caller keeps to one style, so switching to ids here counts as a `retry`.
-    """
-    unfinished: bool
-    resumes: tuple[int, ...]
-    landmarks: tuple[Landmark, ...]
-    cut_workers: tuple[str, ...]
-    takes_one_answer: bool
-    """The app's own handler resumes, with one answer and in its own style."""
-    may_continue: bool
-    """False where the app has no handler for it, so that a continue would bypass its fix."""
-    waits_on_row: bool
-    """Two waiters on one row race inside Postgres, so no further call may start."""
-    if_frozen: "View | None" = None
-    """What they would know had the running call, the oldest in flight, been frozen before it told
-    them anything."""
-
-
-DISTURBANCE_NEEDS: dict[Disturbance, frozenset[Fault]] = {
-    "freeze": frozenset(),
-    "delay": frozenset(),
-    "crash": frozenset({"crash"}),
-    "partition": frozenset({"partition"}),
-    "cancel": frozenset({"cancel"}),
-    "fail": frozenset({"effect-error"}),
-    "fail-before": frozenset({"saver-error"}),
-    "fail-after": frozenset({"saver-error"}),
-}
-
-
-def can_disturb(disturbance: Disturbance, kind: GateKind) -> bool:
-    match disturbance:
-        case "fail":
-            return kind in ("effect", "model")
-        case "fail-before":
-            return kind in ("read", "write")
-        case "fail-after":
-            return kind == "write"
-        case _:
-            return True
-
-
 def calls_in(moves: tuple[Move, ...]) -> int:
     return sum(isinstance(move, Start) for move in moves)
 
 
 def running_call(moves: tuple[Move, ...]) -> int:
     return next(move.call for move in reversed(moves) if isinstance(move, Start | Thaw))
-
-
-def needs(move: Move, view: View) -> frozenset[Fault] | None:
-    """The faults that `move` assumes here, or None if it does not apply."""
-    match move:
-        case Disturb():
-            return DISTURBANCE_NEEDS[move.do]
-        case Thaw():
-            return frozenset() if move.call in view.thawable else None
-        case Heal():
-            return frozenset() if move.worker in view.cut_workers else None
-        case Expire():
-            return frozenset({"lease-expiry"} if view.busy_workers else ())
-        case Skew():
-            return frozenset({"clock-skew"} if move.seconds else ())
-    if move.worker in view.cut_workers or view.waits_on_row:
-        return None
-    own = _start_needs(move, view)
-    return own | {"overlap"} if own is not None and view.busy_workers else own
-
-
-def _start_needs(move: Start, view: View) -> frozenset[Fault] | None:
-    match move:
-        case Invoke():
-            return frozenset() if move.input == view.sendable_input else None
-        case Resume():
-            if not _all_asked(move.replies, view.open_questions):
-                return None
-            return frozenset({"retry"} if move.by_id and view.owes_bare_answer else ())
-        case Continue():
-            if not view.unfinished or (
-                not view.may_continue and (view.busy_workers or view.open_questions)
-            ):
-                return None
-            return frozenset({"retry"} if view.open_questions and not view.busy_workers else ())
-        case Resend():
-            return frozenset({"retry"}) if move.of in view.resumes else None
-        case Rewind():
-            applies = any(
-                landmark.name == move.checkpoint and _all_asked(move.replies, landmark.questions)
-                for landmark in view.landmarks
-            )
-        case Update():
-            names = [landmark.name for landmark in view.landmarks]
-            applies = bool(names) and move.checkpoint in (None, *names)
-        case Delete():
-            applies = view.next_call > 1
-    return frozenset({"edit"}) if applies else None
-
-
-def _all_asked(replies: tuple[Reply, ...], questions: tuple[Question, ...]) -> bool:
-    return all(any(map(reply.is_for, questions)) for reply in replies)

@@ -1,5 +1,6 @@
 """Plain values, and patterns that leave part of a value open."""
 
+import hashlib
 import json
 import re
 from typing import Any, TypeAlias
@@ -59,3 +60,9 @@ _NUMBER = re.compile(r"[0-9a-f]*\d[0-9a-f.]*")
 def shape(value: Json) -> str:
     """Equal for values that differ only in their numbers, which may have been drawn at random."""
     return _NUMBER.sub("0", canonical(value))
+
+
+def digest(value: object) -> int:
+    """Unlike `hash`, the same in every process."""
+    text = repr(value).encode(errors="backslashreplace")
+    return int.from_bytes(hashlib.blake2b(text, digest_size=8).digest())

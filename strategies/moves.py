@@ -8,16 +8,14 @@ from itertools import islice, product
 
 from hypothesis import strategies as st
 
+from thawline.models.faults import DISTURBANCE_NEEDS, DISTURBANCES, Disturbance, Fault
+from thawline.models.gates import Gate
 from thawline.models.moves import (
-    DISTURBANCE_NEEDS,
     Continue,
     Delete,
     Disturb,
-    Disturbance,
     Durability,
     Expire,
-    Fault,
-    Gate,
     Heal,
     Invoke,
     Move,
@@ -29,12 +27,10 @@ from thawline.models.moves import (
     Skew,
     Thaw,
     Update,
-    View,
-    can_disturb,
-    needs,
 )
 from thawline.models.reference import Question
 from thawline.models.values import Json
+from thawline.models.view import View, needs
 
 WORKERS = ("A", "B")
 SKEW_SECONDS = 5
@@ -108,23 +104,21 @@ class Menu:
 
     def _disturbances(self, view: View, last: Move | None) -> Iterator[Move]:
         for how in (how for how, needed in DISTURBANCE_NEEDS.items() if needed <= self.faults):
+            row = DISTURBANCES[how]
             for position, gate in enumerate(view.upcoming):
                 standing_there = position == 0 and isinstance(last, Thaw | Disturb)
-                if can_disturb(how, gate.kind) and self._is_worth(how, gate, standing_there):
+                if row.fits(gate) and self._is_worth(row, gate, standing_there):
                     yield Disturb(how, gate.label)
 
-    def _is_worth(self, how: Disturbance, gate: Gate, standing_there: bool) -> bool:
-        match how:
+    def _is_worth(self, row: Disturbance, gate: Gate, standing_there: bool) -> bool:
+        match row.name:
             case "freeze":
                 return not standing_there and bool(self.faults & {"overlap", "lease-expiry"})
             case "delay":
                 return gate.contested
-            case "cancel":
-                return self.use_async
-            case "fail" | "fail-before" | "fail-after":
-                return not standing_there
-            case _:
-                return True
+        if row.needs_async:
+            return self.use_async
+        return row.then != "goes on" or not standing_there
 
 
 def setups(
@@ -145,9 +139,10 @@ def setups(
     )
 
 
-def draw_move(data: st.DataObject, options: Sequence[Move]) -> Move:
+def draw_move(data: st.DataObject, options: Sequence[Move], view: View) -> Move:
     """One of a rule's options. Gates inside SQL are many and seldom matter, so they share half."""
-    in_sql = tuple(isinstance(move, Disturb) and move.at.startswith("sql ") for move in options)
+    statements = {gate.label for gate in view.upcoming if gate.kind == "sql"}
+    in_sql = tuple(isinstance(move, Disturb) and move.at in statements for move in options)
     return options[data.draw(_places(in_sql))]
 
 

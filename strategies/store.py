@@ -31,7 +31,7 @@ from thawline.models.store.ops import (
     Write,
     metadata_of,
 )
-from thawline.models.store.scenario import Ask, Kill, Release, Step, Traits
+from thawline.models.store.scenario import Ask, Kill, Release, SaverTraits, Step
 from thawline.models.store.state import Key, Store, apply
 
 T = TypeVar("T")
@@ -59,7 +59,7 @@ def _below(size: int) -> st.SearchStrategy[int]:
 class _Author:
     """Writes a scenario, and steps the model beside it."""
 
-    def __init__(self, draw: st.DrawFn, traits: Traits, prunes: bool = False) -> None:
+    def __init__(self, draw: st.DrawFn, traits: SaverTraits, prunes: bool = False) -> None:
         self.steps: list[Step] = []
         self.store = Store()
         self.workers = "AB" if traits.shared else "A"
@@ -267,7 +267,7 @@ class _Author:
 
 
 @st.composite
-def serial_steps(draw: st.DrawFn, traits: Traits, length: int = 0) -> tuple[Step, ...]:
+def serial_steps(draw: st.DrawFn, traits: SaverTraits, length: int = 0) -> tuple[Step, ...]:
     """One call at a time, from any worker."""
     author = _Author(draw, traits)
     for _ in range(length or author.pick([14, 8, 22, 30])):
@@ -276,7 +276,7 @@ def serial_steps(draw: st.DrawFn, traits: Traits, length: int = 0) -> tuple[Step
 
 
 @st.composite
-def long_threads(draw: st.DrawFn, traits: Traits, length: int) -> tuple[Step, ...]:
+def long_threads(draw: st.DrawFn, traits: SaverTraits, length: int) -> tuple[Step, ...]:
     """Past the size of a page, a batch or a cache."""
     author = _Author(draw, traits)
     author.ask(author.child(None, author.rich_changes()))
@@ -295,7 +295,7 @@ class Arena:
     """Calls that are crashed and not raced: nothing says what they owe to a concurrent writer."""
 
 
-def _arena(author: _Author, traits: Traits) -> Arena:
+def _arena(author: _Author, traits: SaverTraits) -> Arena:
     author.ask(author.child(None, author.rich_changes()), "A")
     root = author.tip()
     author.ask(author.child(root, author.rich_changes()[1:]), author.workers[-1])
@@ -332,12 +332,12 @@ def _arena(author: _Author, traits: Traits) -> Arena:
 
 
 @st.composite
-def arenas(draw: st.DrawFn, traits: Traits) -> Arena:
+def arenas(draw: st.DrawFn, traits: SaverTraits) -> Arena:
     return _arena(_Author(draw, traits, prunes=True), traits)
 
 
 @st.composite
-def tangles(draw: st.DrawFn, traits: Traits, crashes: bool) -> tuple[Step, ...]:
+def tangles(draw: st.DrawFn, traits: SaverTraits, crashes: bool) -> tuple[Step, ...]:
     """Up to four calls in flight, held and released at any gates."""
     author = _Author(draw, traits, prunes=True)
     arena = _arena(author, traits)

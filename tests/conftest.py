@@ -8,8 +8,8 @@ import trio
 from hypothesis import settings
 from psycopg.conninfo import make_conninfo
 
-from support.labs import Bench
-from thawline.fuzz.driver.background import lab_in_background
+from support.workers import SharedWorkers
+from thawline.fuzz.driver.background import background_testbed
 from thawline.fuzz.postgres.server import scratch_database
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -57,14 +57,14 @@ def dsn(server):
 
 
 @pytest.fixture(scope="session")
-def bench(server):
+def workers(server):
     """Real workers, which stay up from test to test for as long as the target is the same."""
-    with lab_in_background(server) as lab, closing(Bench(lab)) as shared:
+    with background_testbed(server) as testbed, closing(SharedWorkers(testbed)) as shared:
         yield shared
 
 
 @pytest.fixture
-def lab(bench):
-    """The same lab with no engine open, for code that opens its own."""
-    bench.close()
-    return bench.lab
+def testbed(workers):
+    """The same testbed with no runner open, for code that opens its own."""
+    workers.close()
+    return workers.testbed

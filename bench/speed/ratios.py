@@ -22,7 +22,7 @@ import search_rate
 import small_app
 import trio
 
-from thawline.fuzz.driver.lab import in_lab
+from thawline.fuzz.driver.testbed import in_testbed
 from thawline.fuzz.postgres.server import scratch_database
 
 _SECONDS = 20
@@ -141,7 +141,7 @@ def compare(dsn: str, environment: Path, seeds: int) -> bool:
         ),
         row("Distinct schedules a second of two jobs, to one", two_jobs, one_job, least=1.5),
     ]
-    for what, (small, large) in in_lab(dsn, scaling.costs).items():
+    for what, (small, large) in in_testbed(dsn, scaling.costs).items():
         held.append(row(f"Milliseconds a run, by {what}", large * 1000, small * 1000, most=12))
     ratio = given["search"] / given["stress"]
     print(f"| The first row with `--dsn` | {given['search']:.3g} | {given['stress']:.3g}", end=" ")

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import small_app
 
-from thawline.fuzz.driver.lab import Lab
-from thawline.fuzz.search.explorer import Explorer
-from thawline.fuzz.search.plan import Plan
-from thawline.fuzz.targets.target import Target
+from thawline.fuzz.config.plan import Plan
+from thawline.fuzz.config.target import Target
+from thawline.fuzz.driver.testbed import Testbed
+from thawline.fuzz.search.evaluator import GraphEvaluator
 from thawline.models.moves import Disturb, Invoke, Move, Reply, Resume, Schedule, Setup
 
 APP = Path(small_app.__file__)
@@ -22,27 +22,27 @@ _ROUNDS = 6
 _RUNS_PER_ROUND = 8
 
 
-def _costs(lab: Lab, target: Target, *schedules: list[Move]) -> tuple[float, ...]:
+def _costs(testbed: Testbed, target: Target, *schedules: list[Move]) -> tuple[float, ...]:
     """They take turns, so that a slow spell of the machine falls on all alike."""
     seconds: list[list[float]] = [[] for _ in schedules]
-    with lab.engine(target) as engine:
-        explorer = Explorer(lab, engine, Plan(target))
+    with testbed.runner(target) as runner:
+        evaluator = GraphEvaluator(testbed, runner, Plan(target))
         for _ in range(_ROUNDS):
             for moves, taken in zip(schedules, seconds, strict=True):
-                runs = [_cost(explorer, tuple(moves)) for _ in range(_RUNS_PER_ROUND)]
+                runs = [_cost(evaluator, tuple(moves)) for _ in range(_RUNS_PER_ROUND)]
                 taken += runs[_RUNS_PER_ROUND // 2 :]  # The first ones clean up after the other.
     return tuple(map(statistics.median, seconds))
 
 
-def _cost(explorer: Explorer, moves: tuple[Move, ...]) -> float:
+def _cost(evaluator: GraphEvaluator, moves: tuple[Move, ...]) -> float:
     began = time.monotonic()
-    played, _ = explorer.run(Schedule(Setup(), moves))
+    played, _ = evaluator.run(Schedule(Setup(), moves))
     assert played.moves == moves
     return time.monotonic() - began
 
 
-def _nodes(lab: Lab, factory: str) -> float:
-    return _costs(lab, replace(SMALL, app=f"{APP}:{factory}", inputs=({"steps": []},)), [])[0]
+def _nodes(testbed: Testbed, factory: str) -> float:
+    return _costs(testbed, replace(SMALL, app=f"{APP}:{factory}", inputs=({"steps": []},)), [])[0]
 
 
 def _callers(count: int) -> list[Move]:
@@ -62,11 +62,11 @@ def _turns(count: int) -> list[Move]:
     return moves
 
 
-def costs(lab: Lab) -> dict[str, tuple[float, ...]]:
+def costs(testbed: Testbed) -> dict[str, tuple[float, ...]]:
     """In seconds, of the small run and of the large one."""
     talkative = replace(SMALL, inputs=SMALL.inputs * 10)
     return {
-        "nodes (3, 30)": (_nodes(lab, "three_nodes"), _nodes(lab, "thirty_nodes")),
-        "callers (2, 20)": _costs(lab, SMALL, _callers(2), _callers(20)),
-        "turns (1, 10)": _costs(lab, talkative, _turns(1), _turns(10)),
+        "nodes (3, 30)": (_nodes(testbed, "three_nodes"), _nodes(testbed, "thirty_nodes")),
+        "callers (2, 20)": _costs(testbed, SMALL, _callers(2), _callers(20)),
+        "turns (1, 10)": _costs(testbed, talkative, _turns(1), _turns(10)),
     }

@@ -15,12 +15,12 @@ import psycopg
 import scaling
 from psycopg.conninfo import make_conninfo
 
-from thawline.fuzz.driver.lab import Lab, in_lab
+from thawline.fuzz.config.limits import Limits
+from thawline.fuzz.config.plan import Plan
+from thawline.fuzz.config.target import default_durabilities
+from thawline.fuzz.driver.testbed import Testbed, in_testbed
+from thawline.fuzz.events import Advanced, SearchEvent
 from thawline.fuzz.search import campaign
-from thawline.fuzz.search.budget import Budget
-from thawline.fuzz.search.events import Advanced, SearchEvent
-from thawline.fuzz.search.plan import Plan
-from thawline.fuzz.targets.target import default_durabilities
 
 _SECONDS = 60
 _TURN_SECONDS = 1.0
@@ -29,21 +29,21 @@ _PLAIN_SECONDS = 0.5
 
 def rates(dsn: str | None, seed: int) -> dict[str, float]:
     """A second: `floor` and `stress` trials, and distinct schedules of the `search`."""
-    return in_lab(dsn, partial(_beside_plain_loops, seed))
+    return in_testbed(dsn, partial(_beside_plain_loops, seed))
 
 
-def _beside_plain_loops(seed: int, lab: Lab) -> dict[str, float]:
-    server, database = lab._scratch.dsn, f"{lab._scratch.name}_plain"
+def _beside_plain_loops(seed: int, testbed: Testbed) -> dict[str, float]:
+    server, database = testbed._scratch.dsn, f"{testbed._scratch.name}_plain"
     with psycopg.connect(server, autocommit=True) as connection:
         connection.execute(f"CREATE DATABASE {database} TEMPLATE template0")
     script = Path(__file__).with_name("plain_loops.py")
     command = [sys.executable, script, make_conninfo(server, dbname=database)]
     # Started before the search keeps to one core, so that it inherits them all.
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as run:
-        return _in_turns(lab, seed, run)
+        return _in_turns(testbed, seed, run)
 
 
-def _in_turns(lab: Lab, seed: int, plain_loops: subprocess.Popen) -> dict[str, float]:
+def _in_turns(testbed: Testbed, seed: int, plain_loops: subprocess.Popen) -> dict[str, float]:
     counts, seconds, paused = Counter(), Counter(), 0.0
 
     def plain_turn() -> dict[str, list[float]]:
@@ -63,10 +63,10 @@ def _in_turns(lab: Lab, seed: int, plain_loops: subprocess.Popen) -> dict[str, f
             seconds[loop] += taken
         paused += time.monotonic() - began
         if seconds["search"] >= _SECONDS:
-            lab.deadline = 0
+            testbed.deadline = 0
 
     plain_turn()  # To warm up.
-    budget = Budget(seed, None, durabilities=default_durabilities(scaling.SMALL.app))
-    end = campaign.fuzz(lab, Plan(scaling.SMALL), budget, after_run)
+    limits = Limits(seed, None, durabilities=default_durabilities(scaling.SMALL.app))
+    end = campaign.fuzz(testbed, Plan(scaling.SMALL), limits, after_run)
     assert end.verdict == "fail" and seconds["search"] >= _SECONDS, end.reason
     return {name: counts[name] / seconds[name] for name in counts}

@@ -1,1 +1,1 @@
-"""What `import thawline` offers, and the pytest plugin."""
+"""The functions that the commands, `import thawline` and pytest call."""

@@ -3,8 +3,9 @@
 import dataclasses
 from typing import Any
 
-from thawline.fuzz.cases.case import Case
-from thawline.fuzz.targets.target import Target, default_durabilities
+from thawline.fuzz.api.schedule import Schedule
+from thawline.fuzz.cases.case import GraphCase
+from thawline.fuzz.config.target import Target, default_durabilities
 from thawline.models.moves import (
     Continue,
     Delete,
@@ -22,7 +23,7 @@ from thawline.models.moves import (
 )
 
 
-def as_python(case: Case) -> str:
+def as_python(case: GraphCase) -> str:
     # Moves name a call by the number that the case gave it; a schedule counts its calls.
     starts = [m.call for m in case.moves if hasattr(m, "call") and not isinstance(m, Thaw)]
     numbers = {call: number for number, call in enumerate(starts, start=1)}
@@ -48,7 +49,7 @@ def as_python(case: Case) -> str:
     return "\n".join(lines)
 
 
-def _arguments(case: Case) -> dict[str, Any]:
+def _arguments(case: GraphCase) -> dict[str, Any]:
     target, plain = case.target, Target(case.target.app)
     arguments = {
         field.name: list(value) if isinstance(value, tuple) else value
@@ -93,7 +94,11 @@ def _step(move: Move, numbers: dict[int, int]) -> str:
             return f"{move.do}({move.worker!r})"
         case Disturb():
             how, _, when = move.do.partition("-")
-            return f"{how}({move.at!r}" + f", saver={when!r}" * bool(when) + ")"
+            if how == "fail" and when:
+                return f"fail({move.at!r}, saver={when!r})"
+            if hasattr(Schedule, move.do):
+                return f"{move.do}({move.at!r})"
+            return f"disturb({move.do!r}, {move.at!r})"
         case Thaw():
             return f"thaw({numbers.get(move.call)})"
         case Expire():

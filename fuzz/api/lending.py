@@ -1,9 +1,9 @@
-"""Where the pytest plugin leaves its lab for `check` to find."""
+"""Where the pytest plugin leaves its testbed for `check` to find."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from thawline.fuzz.driver.lab import Lab
+    from thawline.fuzz.driver.testbed import Testbed
 
-open_lab: "Callable[[], Lab] | None" = None
+open_testbed: "Callable[[], Testbed] | None" = None

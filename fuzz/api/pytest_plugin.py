@@ -1,4 +1,4 @@
-"""Lends one lab to every `thawline.check` of a test run, and collects cases as tests.
+"""Lends one testbed to every `thawline.check` of a test run, and collects cases as tests.
 
 pytest loads this in every project that has thawline installed, so it imports the rest late.
 """
@@ -15,7 +15,7 @@ from thawline.fuzz.api import lending
 from thawline.fuzz.errors import UsageError
 
 if TYPE_CHECKING:
-    from thawline.fuzz.driver.lab import Lab
+    from thawline.fuzz.driver.testbed import Testbed
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -30,16 +30,16 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    stack, outer = ExitStack(), lending.open_lab
+    stack, outer = ExitStack(), lending.open_testbed
 
     @cache
-    def open_lab() -> "Lab":
-        from thawline.fuzz.driver.background import lab_in_background
+    def open_testbed() -> "Testbed":
+        from thawline.fuzz.driver.background import background_testbed
 
-        return stack.enter_context(lab_in_background(config.getoption("thawline_dsn")))
+        return stack.enter_context(background_testbed(config.getoption("thawline_dsn")))
 
-    lending.open_lab = open_lab
-    stack.callback(setattr, lending, "open_lab", outer)
+    lending.open_testbed = open_testbed
+    stack.callback(setattr, lending, "open_testbed", outer)
     config.add_cleanup(stack.close)
 
 
@@ -61,24 +61,35 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
 
 
 class CaseFile(pytest.File):
+    """A case of `fuzz` or `gate`, as pytest collects it."""
+
     def collect(self) -> Iterator[pytest.Item]:
         yield CaseItem.from_parent(self, name="replay")
 
 
 class CaseItem(pytest.Item):
-    def runtest(self) -> None:
-        from thawline.fuzz.api.replaying import replay_for_test
+    """Passes if its case is fixed, or with --thawline-as-recorded gives its recorded verdict."""
 
+    def runtest(self) -> None:
+        from thawline.fuzz.api.replay import Overrides, replay_files
+        from thawline.fuzz.reports.failure import report
+
+        as_recorded, events = self.config.getoption("thawline_as_recorded"), list[Any]()
         try:
-            failure, skip = replay_for_test(
-                self.path, self.config.getoption("thawline_as_recorded")
-            )
+            end = replay_files([self.path], Overrides(), events.append, as_recorded)
         except UsageError as error:
-            failure, skip = str(error), ""
-        if skip:
-            pytest.skip(skip)
-        if failure:
-            pytest.fail(failure, pytrace=False)
+            raise pytest.fail.Exception(str(error), pytrace=False) from None
+        if end.interrupted:
+            raise KeyboardInterrupt
+        if not end.replays:
+            notes = [getattr(event, "text", "") for event in events]
+            pytest.fail("\n".join([*notes, end.reason]), pytrace=False)
+        (one,) = end.replays
+        if one.result == "skipped" and one.match.startswith("it needs"):
+            pytest.skip(one.match)
+        if end.verdict != "pass":
+            story = report(one.now, self.path).plain if one.now else ""
+            pytest.fail(f"{one.result} ({one.match})\n\n{story}", pytrace=False)
 
     def reportinfo(self) -> tuple[Any, int, str]:
         return self.path, 0, f"replay {self.path.name}"

@@ -7,16 +7,22 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class Finding:
+    """One bug, shrunk."""
+
     anomaly: str
     moves: int
     faults: tuple[str, ...]
     case: Path
     story: str
     """The failure report, as the command prints it."""
+    known: bool = False
+    """It is in the baseline, and does not fail the run."""
 
 
 @dataclass(frozen=True)
 class Report:
+    """The verdict of a search or of one schedule, with its findings."""
+
     verdict: Literal["pass", "fail", "inconclusive"]
     reason: str
     """Why it is inconclusive."""
@@ -31,7 +37,7 @@ class Report:
     def __str__(self) -> str:
         seed = "" if self.seed is None else f", seed {self.seed}"
         summary = f"{self.verdict.upper()} after {self.runs} run(s){seed}"
-        parts = [finding.story for finding in self.findings]
+        parts = [finding.story for finding in self.findings if not finding.known]
         parts += [f"note: {note}" for note in self.notes]
         parts += [f"untested: {one}" for one in self.untested]
         return "\n\n".join([*parts, f"{summary}: {self.reason}" if self.reason else summary])

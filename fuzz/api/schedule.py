@@ -4,10 +4,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
+from thawline.fuzz.config.target import check_name
 from thawline.fuzz.errors import UsageError
 from thawline.models import moves
-from thawline.models.moves import Disturbance, Move, Reply, View, can_disturb
+from thawline.models.faults import DISTURBANCES
+from thawline.models.moves import Move, Reply
 from thawline.models.reference import Question
+from thawline.models.view import Landmark, View
 
 Step = Callable[[View], Move]
 
@@ -71,26 +74,43 @@ class Schedule:
     def delete(self, worker: str) -> Self:
         return self._then(lambda view: moves.Delete(view.next_call, worker), edits=True)
 
+    def disturb(self, how: str, at: str) -> Self:
+        """`how` is the `do` of a move in a case. The methods below are short for this."""
+        check_name("disturbance", how, DISTURBANCES)
+
+        def step(view: View) -> Move:
+            gates = [gate for gate in view.upcoming if DISTURBANCES[how].fits(gate)]
+            labels = [gate.label for gate in gates]
+            fitting = [at] if at in labels else [label for label in labels if label.startswith(at)]
+            if not fitting:
+                listed = "; ".join(gate.label for gate in gates if not gate.within) or "none"
+                raise UsageError(
+                    f"the running call has no gate `{at}` to {how} at. It has: {listed}"
+                )
+            return moves.Disturb(how, fitting[0])
+
+        return self._then(step)
+
     def freeze(self, at: str) -> Self:
-        return self._disturb("freeze", at)
+        return self.disturb("freeze", at)
 
     def delay(self, at: str) -> Self:
         """Hold this one gate for as long as the rest of the call can go on."""
-        return self._disturb("delay", at)
+        return self.disturb("delay", at)
 
     def crash(self, at: str) -> Self:
-        return self._disturb("crash", at)
+        return self.disturb("crash", at)
 
     def partition(self, at: str) -> Self:
-        return self._disturb("partition", at)
+        return self.disturb("partition", at)
 
     def cancel(self, at: str) -> Self:
-        return self._disturb("cancel", at)
+        return self.disturb("cancel", at)
 
     def fail(self, at: str, *, saver: Literal["before", "after"] | None = None) -> Self:
         """Make an effect or a model call raise; or a saver call, before or after it acts."""
-        kinds: dict[str | None, Disturbance] = {"before": "fail-before", "after": "fail-after"}
-        return self._disturb(kinds.get(saver, "fail"), at)
+        kinds: dict[str | None, str] = {"before": "fail-before", "after": "fail-after"}
+        return self.disturb(kinds.get(saver, "fail"), at)
 
     def thaw(self, call: int) -> Self:
         return self._then(lambda view: moves.Thaw(call))
@@ -108,21 +128,8 @@ class Schedule:
     def _then(self, step: Step, edits: bool = False) -> Self:
         return type(self)((*self._steps, step), self._edits or edits)
 
-    def _disturb(self, how: Disturbance, at: str) -> Self:
-        def step(view: View) -> Move:
-            labels = [gate.label for gate in view.upcoming if can_disturb(how, gate.kind)]
-            fitting = [at] if at in labels else [label for label in labels if label.startswith(at)]
-            if not fitting:
-                listed = "; ".join(label for label in labels if " in put" not in label) or "none"
-                raise UsageError(
-                    f"the running call has no gate `{at}` to {how} at. It has: {listed}"
-                )
-            return moves.Disturb(how, fitting[0])
 
-        return self._then(step)
-
-
-def _landmark(view: View, name: str) -> moves.Landmark:
+def _landmark(view: View, name: str) -> Landmark:
     for landmark in view.landmarks:
         if landmark.name == name:
             return landmark

@@ -12,8 +12,8 @@ from langchain_core.tools import StructuredTool
 from langgraph.pregel import Pregel
 from langgraph.types import Checkpointer, RetryPolicy
 
-from thawline.fuzz.apps.specs import FLAKY_ORDER, ORDERS
-from thawline.fuzz.worker.world import aperform, perform
+from thawline.fuzz.worker.gates.effects import aperform, perform
+from thawline.models.apps.specs import FLAKY_ORDER, ORDERS
 
 
 class ScriptedModel(BaseChatModel):

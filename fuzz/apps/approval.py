@@ -7,7 +7,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.pregel import Pregel
 from langgraph.types import Checkpointer, interrupt
 
-from thawline.fuzz.worker.world import aperform, perform
+from thawline.fuzz.worker.gates.effects import aperform, perform
 
 
 def agent(state: MessagesState) -> MessagesState:

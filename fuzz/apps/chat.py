@@ -9,7 +9,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.pregel import Pregel
 from langgraph.types import Checkpointer
 
-from thawline.fuzz.worker.world import worker_name
+from thawline.fuzz.worker.gates.effects import worker_name
 
 
 class ScriptedModel(BaseChatModel):

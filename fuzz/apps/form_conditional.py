@@ -9,7 +9,7 @@ from langgraph.graph import START, StateGraph
 from langgraph.pregel import Pregel
 from langgraph.types import Checkpointer, interrupt
 
-from thawline.fuzz.worker.world import effect, has_run
+from thawline.fuzz.worker.gates.effects import effect, has_run
 
 
 class Form(TypedDict, total=False):

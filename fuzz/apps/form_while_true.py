@@ -9,7 +9,7 @@ from langgraph.graph import START, StateGraph
 from langgraph.pregel import Pregel
 from langgraph.types import Checkpointer, interrupt
 
-from thawline.fuzz.worker.world import effect
+from thawline.fuzz.worker.gates.effects import effect
 
 
 class Form(TypedDict, total=False):

@@ -1,6 +1,6 @@
 """Builds a generated program as a real LangGraph graph."""
 
-from collections.abc import Callable, Coroutine, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from operator import add
 from typing import Annotated, Any, TypeAlias, TypedDict
 
@@ -11,7 +11,8 @@ from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
 from langgraph.runtime import get_runtime
 
-from thawline.fuzz.worker.world import aperform, perform
+from thawline.fuzz.worker.coroutines import without_a_loop
+from thawline.fuzz.worker.gates.effects import aperform, perform
 from thawline.models.graph.layout import lay_out
 from thawline.models.graph.program import Program
 from thawline.models.graph.program_json import from_json
@@ -88,7 +89,7 @@ def _compile_entrypoint(
     function: Function, context: _LangGraphContext, checkpointer: Any
 ) -> Compiled:
     def main(value: Json, *, previous: Json = None) -> Json:
-        return _finish(function.body(context, {"input": value, "previous": previous}))
+        return without_a_loop(function.body(context, {"input": value, "previous": previous}))
 
     async def async_main(value: Json, *, previous: Json = None) -> Json:
         return await function.body(context, {"input": value, "previous": previous})
@@ -133,7 +134,7 @@ def _retry_policy(function: Function) -> types.RetryPolicy | None:
 
 def _action(function: Function, context: _LangGraphContext) -> Callable[..., Any]:
     def act(state: Json) -> Json:
-        return _finish(function.body(context, state))
+        return without_a_loop(function.body(context, state))
 
     async def async_act(state: Json) -> Json:
         return await function.body(context, state)
@@ -173,12 +174,3 @@ def _named(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     """LangGraph names a task, and tells two routers of one node apart, by `__name__`."""
     function.__name__ = name
     return function
-
-
-def _finish(coroutine: Coroutine[Any, Any, Json]) -> Json:
-    """Run a body in a sync graph, where it needs no event loop."""
-    try:
-        coroutine.send(None)
-    except StopIteration as stop:
-        return stop.value
-    raise RuntimeError("a body awaited something besides its context")

@@ -1,16 +1,17 @@
-"""A case: a target, its settings, some moves, and the verdict that they gave."""
+"""A case: what was run, the moves that were made, and the verdict that they gave."""
 
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from pathlib import Path
+from typing import Annotated, Literal, TypeAlias
 
-from thawline.fuzz.search.plan import Plan
-from thawline.fuzz.targets.target import Target
+from thawline.fuzz.config.plan import Level, Plan
+from thawline.fuzz.config.target import Target
+from thawline.fuzz.protocol.codec import ByType
 from thawline.models.anomalies import Contract, Finding
-from thawline.models.moves import Durability, Fault, Move, Schedule, Setup
+from thawline.models.faults import Fault
+from thawline.models.moves import Durability, Move, Schedule, Setup
+from thawline.models.store.scenario import Scenario, Step
 from thawline.models.values import Json
-
-FORMAT = 2
-"""Format 1 lacks `conversation`, `pause_before` and two settings, and means their defaults."""
 
 CallState: TypeAlias = Literal["", "started", "frozen", "blocked", "killed", "ended"]
 
@@ -53,20 +54,11 @@ class Needs:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Case:
-    format: int = FORMAT
+class _Header:
     note: str = ""
-    target: Target
-    contract: Contract = "exactly-once"
     faults: tuple[Fault, ...] = ()
     """Those that its moves need."""
-    durability: Durability = "async"
     use_async: bool = False
-    program: Json = None
-    conversation: Json = None
-    pause_before: int = 0
-    needs: Needs = field(default_factory=Needs)
-    moves: tuple[Move, ...]
     verdict: Literal["pass", "fail"]
     finding: Finding | None = None
     shrunk: bool = True
@@ -75,9 +67,30 @@ class Case:
     versions: dict[str, str] = field(default_factory=dict)
     """Where it was recorded."""
     story: tuple[Line, ...] = ()
-    lineage: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class GraphCase(_Header):
+    """A schedule of calls on a graph."""
+
+    format: int = 2
+    """Format 1 lacks `conversation`, `pause_before` and two settings, and means their defaults."""
+    target: Target
+    contract: Contract = "exactly-once"
+    durability: Durability = "async"
+    program: Json = None
+    conversation: Json = None
+    pause_before: int = 0
+    needs: Needs = field(default_factory=Needs)
+    moves: tuple[Move, ...]
     ledger: tuple[str, ...] = ()
     checkpoints: tuple[Stored, ...] = ()
+    lineage: tuple[str, ...] = ()
+    """Format 1 has the tree of checkpoints as text too, and some cases have only that."""
+
+    @property
+    def name(self) -> str:
+        return self.target.app
 
     @property
     def plan(self) -> Plan:
@@ -87,3 +100,41 @@ class Case:
     def schedule(self) -> Schedule:
         drawn = self.durability, self.use_async, self.program, self.conversation, self.pause_before
         return Schedule(Setup(*drawn), self.moves)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SaverCase(_Header):
+    """A scenario of calls straight to a saver."""
+
+    format: int = 1
+    gate: Level
+    """The level of `thawline gate` that it belongs to."""
+    saver: str
+    previous_saver: str | None = None
+    moves: tuple[Step, ...]
+
+    @property
+    def name(self) -> str:
+        return self.saver
+
+    @property
+    def schedule(self) -> Scenario:
+        return Scenario(self.moves, self.use_async)
+
+
+Case: TypeAlias = Annotated[GraphCase | SaverCase, ByType]
+Cases: TypeAlias = tuple[tuple[Path, Case], ...]
+
+
+def level_of(case: Case) -> Level:
+    """Of a case that `thawline gate` found."""
+    if isinstance(case, SaverCase):
+        return case.gate
+    return "ownership" if case.program is None else "graphs"
+
+
+def case_size(case: Case) -> tuple[object, ...]:
+    """Orders the cases of one finding, the best first, whichever of them came in first."""
+    program = case.program if isinstance(case, GraphCase) else None
+    sizes = len(repr(program)), len(case.faults), len(case.moves), len(case.story)
+    return not case.shrunk, sizes, case.use_async, repr(case.schedule)

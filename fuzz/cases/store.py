@@ -7,34 +7,39 @@ import re
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from thawline.fuzz.cases.case import FORMAT, Case
+from thawline.fuzz.cases.case import Case, GraphCase, SaverCase
+from thawline.fuzz.cases.validation import check_case
+from thawline.fuzz.config.limits import DEFAULT_CORPUS
 from thawline.fuzz.errors import UsageError
 from thawline.fuzz.files import read_json, write_whole
-from thawline.fuzz.targets.target import GENERATED, check_names
 from thawline.models.checks.facts import shown
-from thawline.models.graph.program_json import from_json
-from thawline.models.moves import DISTURBANCE_NEEDS, Resume, Start
+from thawline.models.faults import DISTURBANCES
+from thawline.models.moves import Disturb, Move
 from thawline.models.values import Json
 
-DEFAULT_CORPUS = Path(".thawline")
-
 _ALWAYS_WRITTEN = ("format", "do", "contract", "faults", "durability", "input", "by_id")
+_FIRST_FIELDS = (
+    *("do", "format", "gate", "note", "target", "saver", "previous_saver", "contract", "faults"),
+    *("durability", "use_async", "program", "conversation", "pause_before", "needs", "moves"),
+)
 _LINE_LENGTH_MAX = 120
-_WORKER_NAME = re.compile(r"[A-Z]")
 
 
-def path_for(corpus: Path, case: Case) -> Path:
-    """The same finding of the same target always gets the same file."""
+def path_for(corpus: Path, case: Case, gated_saver: str | None = None) -> Path:
+    """The same finding of the same target, or of the same gated saver, always gets one file."""
     assert case.finding is not None
-    identity = repr((case.target, case.needs.pgbouncer, tuple(case.finding.signature)))
-    app = re.sub(r"\W+", "-", Path(case.target.app.partition(":")[0]).name.removesuffix(".py"))
+    of: tuple[object, ...] = (gated_saver,)
+    if isinstance(case, GraphCase) and not gated_saver:
+        of = case.target, case.needs.pgbouncer
+    identity = repr((*of, tuple(case.finding.signature)))
+    file = Path((gated_saver or case.name).partition(":")[0])
+    name = "gate-" * bool(gated_saver) + re.sub(r"\W+", "-", file.name.removesuffix(".py"))
     digest = hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:8]
-    return corpus / f"{app}-{case.finding.anomaly}-{digest}.json"
+    return corpus / f"{name}-{case.finding.anomaly}-{digest}.json"
 
 
 def hide_from_git(corpus: Path) -> None:
@@ -52,9 +57,11 @@ def _as_json(value: Any) -> Json:
         return [_as_json(item) for item in value]
     if not dataclasses.is_dataclass(value):
         return value
+    first = _FIRST_FIELDS if isinstance(value, GraphCase | SaverCase) else _FIRST_FIELDS[:1]
+    places = {name: place - len(first) for place, name in enumerate(first)}
     return {
         field.name: _as_json(getattr(value, field.name))
-        for field in sorted(dataclasses.fields(value), key=lambda field: field.name != "do")
+        for field in sorted(dataclasses.fields(value), key=lambda field: places.get(field.name, 0))
         if field.name in _ALWAYS_WRITTEN or getattr(value, field.name) != _default(field)
     }
 
@@ -90,9 +97,9 @@ def find_cases(paths: Sequence[Path]) -> list[Path]:
 
 
 @cache
-def _reader() -> TypeAdapter[tuple[Case]]:
+def _reader(kind: Any) -> TypeAdapter[tuple[Case]]:
     # Wrapped in a tuple, since a config cannot be given for a bare dataclass.
-    return TypeAdapter(tuple[Case], config=ConfigDict(extra="forbid", strict=True))
+    return TypeAdapter(tuple[kind], config=ConfigDict(extra="forbid", strict=True))
 
 
 def read_case(path: Path) -> Case:
@@ -100,29 +107,28 @@ def read_case(path: Path) -> Case:
     written = document.get("format") if isinstance(document, dict) else None
     if written is None:
         raise UsageError(f'{path} is not a case: it has no "format" number')
+    kind = SaverCase if "gate" in document else GraphCase
+    latest = kind.format
     if type(written) is not int or written < 1:
-        raise UsageError(f'{path} has the "format" {shown(written, 40)}: write it as {FORMAT}')
-    if written > FORMAT:
+        raise UsageError(f'{path} has the "format" {shown(written, 40)}: write it as {latest}')
+    if written > latest:
         raise UsageError(
-            f"{path} is of format {written}, and this thawline reads up to {FORMAT}: upgrade it"
+            f"{path} is of format {written}, and this thawline reads up to {latest}: upgrade it"
         )
     try:
-        _check_kinds_of_moves(document.get("moves"))
-        (case,) = _reader().validate_json(json.dumps([document]))
-        _check_sense(case)
+        if kind is GraphCase:
+            _check_kinds_of_moves(document.get("moves"))
+        (case,) = _reader(kind).validate_json(json.dumps([document]))
+        check_case(case)
     except ValidationError as invalid:
         raise UsageError(f"{path} is not a valid case: {_first_fault(invalid, document)}") from None
-    except (ValueError, InvalidSpecifier, UsageError) as error:
+    except (ValueError, UsageError) as error:
         raise UsageError(f"{path} is not a valid case: {error}") from None
     return case
 
 
-_MOVE_CLASSES = dict.fromkeys(DISTURBANCE_NEEDS, "Disturb") | {
-    name: name.capitalize()
-    for name in (
-        *("invoke", "resume", "continue", "resend", "rewind", "update", "delete"),
-        *("thaw", "expire", "skew", "heal"),
-    )
+_MOVE_CLASSES = dict.fromkeys(DISTURBANCES, "Disturb") | {
+    move.do: move.__name__ for move in get_args(Move) if move is not Disturb
 }
 
 
@@ -137,46 +143,10 @@ def _first_fault(invalid: ValidationError, document: Json) -> str:
     for error in invalid.errors():
         place = list(error["loc"][1:])
         if place[:1] == ["moves"] and len(place) > 2:
+            if "gate" in document:
+                return f"move {int(place[1]) + 1} is malformed"
             # Each kind of move has its say; only the one that "do" names is to the point.
-            tried = place.pop(2)
-            if tried != _MOVE_CLASSES[document["moves"][place[1]]["do"]]:
+            if place.pop(2) != _MOVE_CLASSES[document["moves"][place[1]]["do"]]:
                 continue
         return f"{'.'.join(map(str, place))}: {error['msg']}"
     return invalid.errors()[0]["msg"]
-
-
-def check_conversation(conversation: Json) -> None:
-    def is_call(call: Json) -> bool:
-        has_keys = isinstance(call, dict) and call.keys() == {"name", "args"}
-        return has_keys and isinstance(call["name"], str) and isinstance(call["args"], dict)
-
-    is_sound = isinstance(conversation, list) and all(map(is_call, conversation))
-    if not (conversation is None or is_sound):
-        raise UsageError('"conversation" is a list of tool calls, each a "name" and its "args"')
-
-
-def _check_sense(case: Case) -> None:
-    check_names(case.target)
-    if case.target.writable:
-        raise ValueError("a case cannot open up the real disk; pass --writable to the replay")
-    if (case.verdict == "fail") != (case.finding is not None):
-        raise ValueError('a case has a "finding" exactly when its verdict is "fail"')
-    if case.target.app == GENERATED:
-        from_json(case.program)
-    elif case.program is not None:
-        raise ValueError(f'only the app `{GENERATED}` has a "program"')
-    check_conversation(case.conversation)
-    for specifier in case.needs.versions.values():
-        SpecifierSet(specifier)
-    for number, move in enumerate(case.moves, start=1):
-        if not _WORKER_NAME.fullmatch(getattr(move, "worker", "A")):
-            raise ValueError(f"the worker of move {number} is not a capital letter")
-        if abs(getattr(move, "seconds", 0)) > 10**8:
-            raise ValueError(f"move {number} sets a clock off by years")
-        if isinstance(move, Resume) and not (
-            len(move.replies) == 1 or (move.replies and move.by_id)
-        ):
-            raise ValueError(f"move {number} needs one reply, or several and by_id")
-    numbers = [move.call for move in case.moves if isinstance(move, Start)]
-    if len(set(numbers)) < len(numbers):
-        raise ValueError("two moves start calls with the same number")

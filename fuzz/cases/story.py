@@ -1,18 +1,16 @@
 """Puts a history into words."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
 from thawline.fuzz.cases.case import CallState, Line
 from thawline.models.checks.effects import describe_effect, ledger
-from thawline.models.checks.facts import Facts, key_of, shown
-from thawline.models.checks.lineage import in_subgraph, lineage
+from thawline.models.checks.facts import Facts, shown
+from thawline.models.faults import DISTURBANCES
 from thawline.models.history import (
     ActedBeforeAsking,
     Answered,
     CallEnded,
-    Checkpoint,
     Disturbed,
     EffectRan,
     Event,
@@ -41,17 +39,7 @@ from thawline.models.moves import (
 
 _VALUE_LENGTH_MAX = 70
 
-_DISTURBANCES = {
-    "freeze": "FREEZES before `{}`",
-    "delay": "is SLOW at `{}`; the rest of it goes on",
-    "crash": "is KILLED with its worker before `{}`",
-    "partition": "is CUT OFF from the database, and held, before `{}`",
-    "cancel": "is CANCELLED before `{}`",
-    "fail": "gets an ERROR from `{}`",
-    "fail-before": "gets an ERROR from `{}`, which does nothing",
-    "fail-after": "gets an ERROR from `{}`, which took effect",
-}
-_STATES: dict[str, CallState] = {"freeze": "frozen", "partition": "frozen", "crash": "killed"}
+_STATES: dict[str, CallState] = {"is held": "frozen", "is cut off": "frozen", "is killed": "killed"}
 
 
 def tell(history: History, moves_given: int) -> tuple[Line, ...]:
@@ -85,7 +73,7 @@ def _state(event: Event) -> CallState:
         case Moved() if isinstance(event.move, Start):
             return "started"
         case Disturbed():
-            return _STATES.get(event.how, "")
+            return _STATES.get(DISTURBANCES[event.how].then, "")
         case Waiting():
             return "blocked"
     return "ended" if isinstance(event, CallEnded) else ""
@@ -103,7 +91,8 @@ def _line(facts: Facts, event: Event) -> Line | None:
     worker, call = facts.calls[event.call].started.worker, f"call {event.call}"
     match event:
         case Disturbed():
-            return Line(worker, f"{call} {_DISTURBANCES[event.how].format(event.gate)}", "fault")
+            words = DISTURBANCES[event.how].words.format(event.gate.label)
+            return Line(worker, f"{call} {words}", "fault")
         case ActedBeforeAsking():
             return Line(worker, f"in {call}, {event.tool} {event.how}, then asks", "effect")
         case Waiting():
@@ -181,36 +170,3 @@ def _short(value: object) -> str:
 
 def ledger_lines(history: History) -> tuple[str, ...]:
     return tuple(f"{describe_effect(e.effect)} by {e.call}" for e in ledger(Facts(history)))
-
-
-def lineage_tree(history: History) -> tuple[str, ...]:
-    """Each namespace that forked or lost a checkpoint, drawn as a tree."""
-    facts = Facts(history)
-    lost = {key_of(checkpoint) for _, checkpoint in facts.buried}
-    tip = facts.final_read.checkpoint if facts.final_read else None
-    stored = set(map(key_of, lineage(facts)))
-    children: defaultdict[tuple[str, str | None], list[Checkpoint]] = defaultdict(list)
-    for checkpoint in lineage(facts):
-        has_parent = (checkpoint.namespace, checkpoint.parent) in stored
-        children[checkpoint.namespace, checkpoint.parent if has_parent else None].append(checkpoint)
-
-    def label(checkpoint: Checkpoint) -> str:
-        writer = facts.writers.get(key_of(checkpoint))
-        note = "  <- tip" if checkpoint.id == tip else "  <- lost" * (key_of(checkpoint) in lost)
-        return f"step {checkpoint.step}" + (f", by {writer}" if writer else "") + note
-
-    def draw(namespace: str, parent: str | None, indent: str) -> Iterator[str]:
-        below = children[namespace, parent]
-        while len(below) == 1:
-            yield indent + label(below[0])
-            below = children[namespace, below[0].id]
-        for checkpoint in below:
-            is_last = checkpoint is below[-1]
-            yield indent + ("└─ " if is_last else "├─ ") + label(checkpoint)
-            yield from draw(namespace, checkpoint.id, indent + ("   " if is_last else "│  "))
-
-    notable = {key[0] for key, below in children.items() if len(below) > 1} | {k[0] for k in lost}
-    lines: list[str] = []
-    for namespace in sorted(notable):
-        lines += [f"Checkpoints{in_subgraph(namespace)}", *draw(namespace, None, "  ")]
-    return tuple(lines)

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
+from thawline.fuzz.api.baseline import cases_folder, write_baseline
 from thawline.fuzz.cli import options
-from thawline.fuzz.nightly.baseline import cases_folder, write_baseline
 from thawline.fuzz.reports.terminal import Terminal
 
 

@@ -2,10 +2,12 @@
 
 import gc
 import io
+import os
 import sys
 import traceback
 
 import click
+from hypothesis.configuration import set_hypothesis_home_dir
 
 from thawline.fuzz.cli.baseline import baseline
 from thawline.fuzz.cli.corpus import corpus
@@ -15,8 +17,8 @@ from thawline.fuzz.cli.gate import gate
 from thawline.fuzz.cli.merge import merge
 from thawline.fuzz.cli.replay import replay, show
 from thawline.fuzz.errors import UsageError
+from thawline.fuzz.events import EXIT_CODES
 from thawline.fuzz.reports.failure import printable
-from thawline.fuzz.search.events import EXIT_CODES
 
 _USAGE = 2
 
@@ -46,6 +48,8 @@ def main() -> None:
 def run(arguments: list[str]) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
+    # Hypothesis would leave a cache in the user's folder. It does without one that it cannot write.
+    set_hypothesis_home_dir(os.devnull)
     try:
         return int(thawline(arguments, prog_name="thawline", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:

@@ -1,19 +1,20 @@
-"""Options that several commands share, and the parsing of their values."""
+"""What several commands share: flags, and the way from a verdict to an exit code."""
 
-import math
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 
 import click
 
-from thawline.fuzz.errors import UsageError
-from thawline.fuzz.guarded.registry import GUARDS
-from thawline.fuzz.search.share import Share
-from thawline.fuzz.targets.target import SAVERS, check_name
-from thawline.models.anomalies import CONTRACTS, Contract
-from thawline.models.moves import DURABILITIES, FAULTS, Durability, Fault
+from thawline.fuzz.config.guards import GUARDS
+from thawline.fuzz.config.limits import DEFAULT_CORPUS
+from thawline.fuzz.config.parsing import parse_contract, parse_hang_time
+from thawline.fuzz.config.target import SAVERS
+from thawline.fuzz.events import EXIT_CODES, Finished
+from thawline.fuzz.reports.formats import FORMATS
+from thawline.fuzz.reports.terminal import Terminal
+from thawline.models.anomalies import CONTRACTS
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -22,49 +23,6 @@ PATH = click.Path(path_type=Path)
 
 def parsed(parse: Callable[[Any], Any]) -> Callable[[click.Context, click.Parameter, Any], Any]:
     return lambda context, parameter, value: None if value is None else parse(value)
-
-
-def _names(what: str, text: str, known: Sequence[str]) -> list[str]:
-    names = [name.strip() for name in text.split(",")]
-    for name in names:
-        check_name(what, name, known)
-    return names
-
-
-def parse_faults(text: str) -> tuple[Fault, ...]:
-    names = _names("fault", text, ("none", *FAULTS, "all"))
-    if "none" in names and len(set(names)) > 1:
-        raise UsageError("--faults none cannot be combined with other faults")
-    return tuple(fault for fault in FAULTS if fault in names or "all" in names)
-
-
-def parse_durabilities(text: str) -> tuple[Durability, ...]:
-    names = _names("durability", text, DURABILITIES)
-    return tuple(durability for durability in DURABILITIES if durability in names)
-
-
-def parse_contract(name: str) -> Contract:
-    check_name("contract", name, cast(Any, CONTRACTS))
-    return cast(Contract, name)
-
-
-def parse_seconds(seconds: float) -> float:
-    if not 0 <= seconds < math.inf:
-        raise UsageError(f"--time must be a number of seconds, not {seconds:g}")
-    return seconds
-
-
-def parse_hang_time(seconds: float) -> float:
-    if not 0 < seconds < math.inf:
-        raise UsageError(f"--hang-time must be more than 0 seconds, not {seconds:g}")
-    return seconds
-
-
-def parse_shard(text: str) -> Share:
-    found = re.fullmatch(r"([0-9]{1,4})/([0-9]{1,4})", text.strip())
-    if not found or not 1 <= int(found[1]) <= int(found[2]):
-        raise UsageError(f"--shard takes I/N, where I counts from 1 to N, not `{text}`")
-    return Share(int(found[1]) - 1, int(found[2]))
 
 
 def together(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
@@ -81,15 +39,21 @@ dsn = click.option(
     metavar="DSN",
     help="Use a scratch database on this server, not the embedded Postgres.",
 )
-json_report = click.option(
-    "--json", "json_path", type=PATH, metavar="FILE", help="Write a report for programs."
+reports = together(
+    *(
+        click.option(f"--{name}", type=PATH, metavar="FILE", help=one.help)
+        for name, one in FORMATS.items()
+    )
 )
-html_report = click.option("--html", type=PATH, metavar="FILE", help="Write a page for people.")
-other_reports = together(
-    click.option("--junit", type=PATH, metavar="FILE", help="Write a report for CI."),
-    click.option("--markdown", type=PATH, metavar="FILE", help="Write a summary for a CI job."),
-    html_report,
+corpus = click.option(
+    "--corpus",
+    type=PATH,
+    metavar="DIR",
+    default=DEFAULT_CORPUS,
+    help="The folder of cases: new ones go there. Default: .thawline",
 )
+seed = click.option("--seed", type=int, metavar="N", help="With --runs, repeats a search.")
+jobs = click.option("--jobs", type=int, metavar="N", default=1, help="Search in N processes.")
 baseline = click.option(
     "--baseline",
     type=PATH,
@@ -115,3 +79,8 @@ surroundings = together(
     ),
     dsn,
 )
+
+
+def exit_code(work: Callable[[Terminal], Finished], stories: bool = True) -> int:
+    with closing(Terminal(stories)) as terminal:
+        return EXIT_CODES[work(terminal).verdict]

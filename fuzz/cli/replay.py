@@ -1,27 +1,20 @@
 """`thawline replay` and `thawline show`."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
 from thawline.fuzz.api.as_python import as_python
+from thawline.fuzz.api.replay import Overrides, replay_files
+from thawline.fuzz.cases.case import GraphCase
 from thawline.fuzz.cases.store import find_cases, read_case
 from thawline.fuzz.cli import options
-from thawline.fuzz.cli.gate_cases import show_gate_case, with_gate_cases
-from thawline.fuzz.cli.running import run_command
-from thawline.fuzz.cli.settings import secrets_from_settings, writable_from_settings
-from thawline.fuzz.cli.target_options import target_options, with_options
-from thawline.fuzz.gate.case import is_gate_case, read_gate_case
+from thawline.fuzz.cli.target_options import take_target_flags, target_options
+from thawline.fuzz.errors import UsageError
 from thawline.fuzz.reports.failure import report
-from thawline.fuzz.reports.files import file_reports, write_case_page
+from thawline.fuzz.reports.formats import FORMATS, write_case_page
 from thawline.fuzz.reports.terminal import Terminal
-from thawline.fuzz.search import replay as replaying
-from thawline.fuzz.search.plan import Plan
-from thawline.fuzz.targets.paths import located
-from thawline.fuzz.targets.target import check_names, is_users
-from thawline.fuzz.withholding import WITHHELD
 from thawline.models.anomalies import Contract
 
 
@@ -31,8 +24,7 @@ from thawline.models.anomalies import Contract
 @click.option("--target", "app", metavar="TARGET", help="Use this in place of the case's own.")
 @target_options
 @options.surroundings
-@options.json_report
-@options.other_reports
+@options.reports
 def replay(
     paths: tuple[Path, ...],
     as_recorded: bool,
@@ -40,63 +32,34 @@ def replay(
     pgbouncer: bool,
     hang_time: float | None,
     dsn: str | None,
-    json_path: Path | None,
-    junit: Path | None,
-    markdown: Path | None,
-    html: Path | None,
-    **about_target: Any,
+    **flags: Any,
 ) -> int:
     """Run cases again. This imports the targets that they name."""
     found = find_cases(paths)
-    of_gate = {path: read_gate_case(path) for path in found if is_gate_case(path)}
-    cases = [(path, read_case(path)) for path in found if path not in of_gate]
-
-    def adjust(plan: Plan, path: Path) -> Plan:
-        target = located(plan.target, path)
-        if is_users(target.app):
-            target = replace(target, writable=writable_from_settings())
-        if WITHHELD in repr(target):
-            target = with_options(target, secrets_from_settings(target))
-        return replace(
-            plan,
-            target=with_options(target, about_target),
-            contract=contract or plan.contract,
-            pgbouncer=pgbouncer or plan.pgbouncer,
-            hang_seconds=hang_time,
-        )
-
-    for path, case in cases:
-        check_names(adjust(case.plan, path).target)
-    in_folder = any(path.is_dir() for path in paths)
-    return run_command(
-        with_gate_cases(
-            lambda lab, emit: replaying.replay(lab, cases, adjust, emit, as_recorded, in_folder),
-            of_gate,
-            about_target["saver"],
-            as_recorded,
-            in_folder,
-            stories=len(found) == 1,
+    overrides = Overrides(take_target_flags(flags), contract, pgbouncer, hang_time)
+    is_strict = not any(path.is_dir() for path in paths)
+    return options.exit_code(
+        lambda terminal: replay_files(
+            found, overrides, terminal, as_recorded, dsn, flags, is_strict
         ),
-        Terminal(stories=len(found) == 1),
-        dsn,
-        json_path,
-        also=file_reports(junit, markdown, html),
+        stories=len(found) == 1,
     )
 
 
 @click.command()
 @click.argument("path", metavar="CASE", type=options.PATH)
-@options.html_report
+@click.option("--html", type=options.PATH, metavar="FILE", help=FORMATS["html"].help)
 @click.option("--python", is_flag=True, help="Print it as a test with a hand-written schedule.")
 def show(path: Path, html: Path | None, python: bool) -> int:
     """Print a case's recorded story, without running anything."""
-    if is_gate_case(path):
-        return show_gate_case(path, as_text=not (html or python))
+    case = read_case(path)
     if html:
-        write_case_page(html, read_case(path), path)
-    if python:
-        click.echo(as_python(read_case(path)))
-        return 0
-    terminal = Terminal()
-    terminal.console.print(report(read_case(path), path, terminal.width))
+        write_case_page(html, case, path)
+    if not python:
+        terminal = Terminal()
+        terminal.console.print(report(case, path, terminal.width))
+    elif isinstance(case, GraphCase):
+        click.echo(as_python(case))
+    else:
+        raise UsageError(f"{path} is a case of `thawline gate`, which --python cannot write")
     return 0

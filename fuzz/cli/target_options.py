@@ -1,21 +1,16 @@
 """The options that describe the user's own app."""
 
-import re
-from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import click
 
 from thawline.fuzz.cli.options import PATH, parsed, together
+from thawline.fuzz.config.target import Target
 from thawline.fuzz.errors import UsageError
-from thawline.fuzz.files import parse_json, read_json
-from thawline.fuzz.targets.secrets import is_secret_name
-from thawline.fuzz.targets.target import Target
+from thawline.fuzz.files import read_json
 from thawline.models.values import Json
-
-_FUNC = re.compile(r'[^\s{\["][^{]*:[\w.]+')
 
 
 def _many(flag: str, name: str, metavar: str, help: str) -> Any:
@@ -55,34 +50,6 @@ target_options = together(
 )
 
 
-def with_options(target: Target, options: Mapping[str, Any]) -> Target:
-    """The options that were given replace what the target has."""
-    given = {name: value for name, value in options.items() if value not in (None, (), False)}
-    for name in {"inputs", "answers"} & given.keys():
-        given[name] = tuple(_json(text, f"--{name[:-1]}") for text in given[name])
-    if "config" in given:
-        given["config"] = parse_json(given["config"], "--config")
-    if "context" in given:
-        is_func = _FUNC.fullmatch(given["context"])
-        given["context_from"] = given["context"] if is_func else None
-        given["context"] = None if is_func else parse_json(given["context"], "--context")
-    if "env" in given:
-        given["env"] = target.env | dict(map(_assignment, given["env"]))
-    return replace(target, **given)
-
-
-def _json(text: str, flag: str) -> Json:
-    try:
-        # What is not JSON cannot be searched for secrets.
-        is_safe = not (is_secret_name(text[:40]) or "://" in text[:40])
-        return parse_json(text, f"{flag} {text[:40]}" if is_safe else f"one {flag}")
-    except UsageError as error:
-        hint = f"; a string is written '\"{text}\"'" if re.fullmatch(r"[\w ]+", text) else ""
-        raise UsageError(f"{error}{hint}") from None
-
-
-def _assignment(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not name or not equals:
-        raise UsageError("--env takes KEY=VALUE")
-    return name, value
+def take_target_flags(flags: dict[str, Any]) -> dict[str, Any]:
+    """Remove those that `with_options` takes, and give them."""
+    return {field.name: flags.pop(field.name) for field in fields(Target) if field.name in flags}

@@ -1,25 +1,25 @@
-"""Keeps a lab open beside other work: starting Postgres and importing LangGraph take seconds."""
+"""Keeps a testbed open beside other work, since starting one takes seconds."""
 
 import threading
 from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
 
-from thawline.fuzz.driver.lab import Lab, in_lab
+from thawline.fuzz.driver.testbed import Testbed, in_testbed
 
 
 @contextmanager
-def lab_in_background(dsn: str | None) -> Iterator[Lab]:
-    opened: Future[Lab] = Future()
+def background_testbed(dsn: str | None) -> Iterator[Testbed]:
+    opened: Future[Testbed] = Future()
     done = threading.Event()
 
-    def hold(lab: Lab) -> None:
-        opened.set_result(lab)
+    def hold(testbed: Testbed) -> None:
+        opened.set_result(testbed)
         done.wait()
 
     def serve() -> None:
         try:
-            in_lab(dsn, hold)
+            in_testbed(dsn, hold)
         except Exception as error:
             opened.set_exception(error)
 

@@ -5,13 +5,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from thawline.fuzz.driver.recorder import Recorder, Seen
-from thawline.fuzz.worker.protocol import Earlier, Order, Returned, Snapshot
+from thawline.fuzz.protocol.graph import Earlier, Order, Returned, Snapshot
 from thawline.models.history import CallStarted, Read
 from thawline.models.moves import (
     Continue,
     Delete,
     Invoke,
-    Landmark,
     Reply,
     Resend,
     Resume,
@@ -21,6 +20,7 @@ from thawline.models.moves import (
 )
 from thawline.models.reference import Question
 from thawline.models.values import Json, mask
+from thawline.models.view import Landmark
 
 _Given = tuple[tuple[Question, Json], ...]
 
@@ -104,7 +104,7 @@ class Callers:
             earlier = self._past[move.checkpoint]
             pinned = (earlier.configurable["checkpoint_ns"], earlier.configurable["checkpoint_id"])
             kept = self._recorder.names.done_before(*pinned, earlier.step)
-            order = order._replace(pinned=earlier.configurable)
+            order = replace(order, pinned=earlier.configurable)
             started = replace(started, pinned=pinned, kept=kept)
         self.sent[move.call] = _Sent(order, started)
         self._last_ok = False

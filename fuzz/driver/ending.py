@@ -3,22 +3,12 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 
-from thawline.fuzz.driver.run import Run
+from thawline.fuzz.driver.player import Player
 from thawline.models.history import Asked, CallEnded, Stuck
-from thawline.models.moves import (
-    Continue,
-    Expire,
-    Heal,
-    Invoke,
-    Move,
-    Reply,
-    Resume,
-    Skew,
-    Thaw,
-    View,
-)
+from thawline.models.moves import Continue, Expire, Heal, Invoke, Move, Reply, Resume, Skew, Thaw
 from thawline.models.reference import Question
 from thawline.models.values import Json
+from thawline.models.view import View
 
 Answers = Callable[[Json], tuple[Json, ...]]
 
@@ -29,8 +19,8 @@ _WAKINGS_MAX = 12
 
 
 class Ending:
-    def __init__(self, run: Run, answers: Answers, askings_max: int | None) -> None:
-        self._run = run
+    def __init__(self, player: Player, answers: Answers, askings_max: int | None) -> None:
+        self._player = player
         self._answers = answers
         self._askings_max = askings_max
         self._calls = 0
@@ -45,14 +35,14 @@ class Ending:
         return self._tries <= 1 and not self._wakings and self._calls < _CALLS_MAX // 2
 
     def next_move(self, view: View) -> Move | None:
-        stage = self._run.stage
+        world = self._player.world
         if view.cut_workers:
             return Heal(view.cut_workers[0])
         if view.busy_workers:
             return self._release(view)
-        if skewed := sorted(worker for worker, seconds in stage.skews.items() if seconds):
+        if skewed := sorted(worker for worker, seconds in world.skews.items() if seconds):
             return Skew(skewed[0], 0)
-        read = self._run.callers.last_read
+        read = self._player.callers.last_read
         if read.finished or self._calls >= _CALLS_MAX or self._goes_round(read.pending):
             return None
         standing = (read.checkpoint, read.pending, read.values, read.next)
@@ -67,7 +57,7 @@ class Ending:
         self._tries += 1
         self._calls += 1
         if read.checkpoint is None:
-            return Invoke(view.next_call, "A", self._run.callers.turn)
+            return Invoke(view.next_call, "A", self._player.callers.turn)
         if read.pending:
             replies = tuple(map(self._reply, read.pending[: 1 if view.takes_one_answer else None]))
             return Resume(view.next_call, "A", replies, by_id=not view.owes_bare_answer)
@@ -76,14 +66,16 @@ class Ending:
     def _goes_round(self, pending: tuple[Question, ...]) -> bool:
         if self._askings_max is None or not pending:
             return False
-        asked = askings(e.question for e in self._run.stage.recorder.events if isinstance(e, Asked))
+        asked = askings(
+            e.question for e in self._player.world.recorder.events if isinstance(e, Asked)
+        )
         return all(asked[_node(question)] > self._askings_max for question in pending)
 
     def _release(self, view: View) -> Move | None:
         if view.thawable:
             return Thaw(view.thawable[0])
         self._wakings += 1
-        standings = {n: f.standing for n, f in self._run.stage.in_flight.items() if f.standing}
+        standings = {n: f.standing for n, f in self._player.world.in_flight.items() if f.standing}
         if self._wakings > _WAKINGS_MAX:
             return self._give_up("calls wait for ever", f"calls {sorted(standings)}")
         movable = [number for number, standing in standings.items() if standing.can_move]
@@ -96,7 +88,7 @@ class Ending:
         """The default answer, or the next one each time that the app asks the same again."""
         askings = {
             (event.question.task, event.question.position)
-            for event in self._run.stage.recorder.events
+            for event in self._player.world.recorder.events
             if isinstance(event, Asked)
             and event.question.payload == question.payload
             and _node(event.question) == _node(question)
@@ -106,12 +98,12 @@ class Ending:
         return Reply(question.task.path, question.payload, answer)
 
     def _last_ending(self) -> str:
-        events = self._run.stage.recorder.events
+        events = self._player.world.recorder.events
         ended = next(event for event in reversed(events) if isinstance(event, CallEnded))
         return f"{ended.error}: {ended.message}" if ended.error else "each call reports success"
 
     def _give_up(self, cause: str, detail: str) -> Move | None:
-        self._run.stage.recorder.record(Stuck(cause, detail))
+        self._player.world.recorder.record(Stuck(cause, detail))
         return None
 
 

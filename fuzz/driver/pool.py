@@ -8,12 +8,12 @@ from dataclasses import replace
 import psycopg
 import trio
 
-from thawline.fuzz.driver.core import SharedCore
-from thawline.fuzz.driver.workers import Worker, WorkerLost, Zygote
+from thawline.fuzz.driver.affinity import SharedCore
+from thawline.fuzz.driver.processes import Worker, WorkerLost, Zygote
 from thawline.fuzz.errors import UsageError
 from thawline.fuzz.postgres.database import Database
+from thawline.fuzz.protocol.control import Digest, Load, Ready
 from thawline.fuzz.sandbox.sandbox import Sandbox
-from thawline.fuzz.worker.protocol import Digest, Load, Ready
 from thawline.strategies.moves import WORKERS
 
 _LOAD_SECONDS_MAX = 120.0

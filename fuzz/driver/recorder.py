@@ -1,29 +1,29 @@
 """Turns what the workers report into the history's events."""
 
-from thawline.fuzz.driver.naming import TaskNames
-from thawline.fuzz.worker.protocol import (
+from collections import deque
+
+from thawline.fuzz.driver.task_names import TaskNames
+from thawline.fuzz.protocol.control import Report
+from thawline.fuzz.protocol.graph import (
     Acted,
     Heard,
     Performed,
-    Put,
+    PutSeen,
     Raised,
-    Report,
     Returned,
     RootLoaded,
     RunBegan,
     Shown,
     Streamed,
     TaskEntered,
-    ToolLeft,
-    ToolsOffered,
 )
+from thawline.fuzz.protocol.saver import Replied, Sent
 from thawline.models.history import (
     ActedBeforeAsking,
     Answered,
     Asked,
     CallEnded,
     CallStarted,
-    Checkpoint,
     EffectRan,
     Event,
     Loaded,
@@ -32,6 +32,7 @@ from thawline.models.history import (
     TaskStarted,
 )
 from thawline.models.reference import Effect, Question, Task
+from thawline.models.tools import ToolLeft, ToolsOffered
 from thawline.models.values import canonical
 
 _NO_TURN = -1
@@ -46,8 +47,9 @@ class Recorder:
         self.names = TaskNames()
         self.effects_run: set[str] = set()
         self.tool_reports: list[ToolsOffered | ToolLeft] = []
+        self.saver_reports: deque[Sent | Replied] = deque()
         self.declared: set[tuple[str, str]] = set()
-        self.arguments_as_given: dict[int, object] = {}
+        self.arguments_as_given: dict[int, str] = {}
         """Of each effect, by the index of its event."""
         self._raised: list[tuple[int, Question, Shown]] = []
         self._loading: set[int] = set()
@@ -90,24 +92,22 @@ class Recorder:
                 self.arguments_as_given[len(self.events)] = report.as_given
                 self.events.append(EffectRan(report.call, effect, report.key))
             case Acted():
-                call, namespace, position, tool, how = report
-                task = names.name(call, namespace)
-                self.events.append(ActedBeforeAsking(call, task, position, tool, how))
+                task, act = names.name(report.call, report.namespace), (report.tool, report.how)
+                self.events.append(ActedBeforeAsking(report.call, task, report.position, *act))
             case ToolsOffered() | ToolLeft():
                 self.tool_reports.append(report)
-            case Put():
-                checkpoint = Checkpoint(*report.checkpoint)
+            case PutSeen():
+                checkpoint = report.checkpoint
                 if not (report.is_done or checkpoint.namespace):
                     names.saving(report.call, checkpoint.id)
                 self.events.append((Saved if report.is_done else Saving)(report.call, checkpoint))
-            case Returned():
-                call, status, value, shown, error, message = report
+            case Returned(call, status, value, shown, error, message):
                 pending = tuple(question for question, _ in self.identify(shown, call))
                 self.events.append(CallEnded(call, status, value, pending, error, message))
             case Streamed():
                 pass
-            case _:  # Another kind of host has reports of its own.
-                self.events.append(report)
+            case Sent() | Replied():
+                self.saver_reports.append(report)
 
     def identify(self, shown: tuple[Shown, ...], call: int | None = None) -> list[Seen]:
         """Name the questions that a call returned, or that a read lists."""

@@ -3,7 +3,7 @@
 import hashlib
 import itertools
 
-from thawline.fuzz.targets.target import Target, is_users
+from thawline.fuzz.config.target import Target, is_users
 
 _numbers = itertools.count()
 

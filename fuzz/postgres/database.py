@@ -1,13 +1,13 @@
-"""The driver's own hold on the scratch database: its clock, its reset, and what it stores."""
+"""The driver's own connection to the scratch database: its clock and its reset."""
 
 from contextlib import suppress
+from typing import Any
 
 import psycopg
 from psycopg import sql
 
 from thawline.fuzz.postgres.backends import Backends
 from thawline.fuzz.postgres.server import Scratch
-from thawline.models.history import Checkpoint
 
 # They shadow the built-in functions, because pg_catalog comes last in the search path.
 _CLOCK_FUNCTIONS = ("now", "clock_timestamp", "statement_timestamp", "transaction_timestamp")
@@ -47,24 +47,12 @@ _CONTENT_QUERIES = f"""
         AND atttypid NOT IN ('timestamp'::regtype, 'timestamptz'::regtype)
     GROUP BY c.oid ORDER BY c.oid
 """
-_STORED = """
-    SELECT json_agg(json_build_array(
-        checkpoint_ns, checkpoint_id, nullif(parent_checkpoint_id, checkpoint_id),
-        coalesce((metadata ->> 'step')::int, -1),
-        ARRAY(
-            SELECT jsonb_object_keys(checkpoint -> 'channel_values')
-            UNION SELECT b.channel FROM checkpoint_blobs b
-            WHERE (b.thread_id, b.checkpoint_ns) = (c.thread_id, c.checkpoint_ns)
-                AND b.version = checkpoint -> 'channel_versions' ->> b.channel AND b.type <> 'empty'
-        )
-    ) ORDER BY checkpoint_id) FROM checkpoints c WHERE thread_id = %s
-"""
 
 _Table = tuple[int, str, list[int], list[str]]
 
 
 class Database:
-    """The driver waits for each answer anyway, so these calls block."""
+    """Puts the database back before each run. Its calls block, since the driver waits anyway."""
 
     def __init__(self, scratch: Scratch, pooler_dsn: str | None) -> None:
         self._scratch = scratch
@@ -100,6 +88,10 @@ class Database:
     def check(self) -> None:
         """Raise if the server has gone or restarted since this connected."""
         self._connection.execute("SELECT")
+
+    def value(self, query: str, *parameters: str) -> Any:
+        ((value,),) = self._connection.execute(query, parameters, prepare=True).fetchall()
+        return value
 
     def own_processes(self) -> list[int]:
         """The server's processes that serve the workers. None of a server that is the user's."""
@@ -193,14 +185,6 @@ class Database:
             client.execute("SELECT pg_advisory_unlock_all()")
         for client in self._pooler_clients:
             client.commit()
-
-    def stored(self, thread_id: str) -> tuple[Checkpoint, ...]:
-        """The stock saver's checkpoints, read from its tables without its help."""
-        ((rows,),) = self._connection.execute(_STORED, [thread_id], prepare=True).fetchall()
-        return tuple(
-            Checkpoint(ns, id, parent, step, frozenset(channels))
-            for ns, id, parent, step, channels in rows or ()
-        )
 
 
 def _in_order(changes: list[str], tables: list[_Table]) -> list[str]:

@@ -16,7 +16,7 @@ import psycopg
 import trio
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
-from thawline.fuzz.errors import EngineError, UsageError
+from thawline.fuzz.errors import InternalError, UsageError
 
 NO_OWN_DATABASE = (
     "give the run a database of its own: leave out --dsn, or ALTER ROLE ... CREATEDB."
@@ -45,7 +45,7 @@ class Scratch:
 async def scratch_database(dsn: str | None) -> AsyncIterator[Scratch]:
     name = f"thawline_{secrets.token_hex(6)}"
     if dsn is None:
-        async with _kept(EngineError, "Postgres", job="postgres", binaries=_binaries()) as folder:
+        async with _kept(InternalError, "Postgres", job="postgres", binaries=_binaries()) as folder:
             # Spelt out in full, so that no PG* variable can redirect the connection.
             yield Scratch(
                 make_conninfo(
@@ -104,7 +104,7 @@ async def pgbouncer(scratch: Scratch) -> AsyncIterator[str]:
         "log_connections = 0\nlog_disconnections = 0\nignore_startup_parameters = options"
     )
     async with _kept(
-        EngineError, "PgBouncer", job="pgbouncer", program=program, settings=settings, user=user
+        InternalError, "PgBouncer", job="pgbouncer", program=program, settings=settings, user=user
     ) as folder:
         yield make_conninfo(
             host=folder, hostaddr="", port=6432, user=user, dbname="thawline", sslmode="disable"
@@ -133,21 +133,21 @@ def _binaries() -> str:
 
 @asynccontextmanager
 async def _kept(failure: type[Exception], what: str, **request: str) -> AsyncIterator[str]:
-    keeper = await trio.lowlevel.open_process(
-        [sys.executable, "-P", str(Path(__file__).with_name("keeper.py"))],
+    supervisor = await trio.lowlevel.open_process(
+        [sys.executable, "-P", str(Path(__file__).with_name("supervisor.py"))],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         start_new_session=True,  # A signal to the command's group must not stop the clean-up.
     )
-    assert keeper.stdin is not None and keeper.stdout is not None
+    assert supervisor.stdin is not None and supervisor.stdout is not None
     try:
-        await keeper.stdin.send_all(json.dumps(request).encode() + b"\n")
-        reply = json.loads(await keeper.stdout.receive_some() or '{"error": "it exited"}')
+        await supervisor.stdin.send_all(json.dumps(request).encode() + b"\n")
+        reply = json.loads(await supervisor.stdout.receive_some() or '{"error": "it exited"}')
         if "error" in reply:
             raise failure(f"cannot use {what}: {' '.join(reply['error'].split())}")
         yield reply["result"]
     finally:
         with trio.CancelScope(shield=True):
-            await keeper.stdin.aclose()
-            await keeper.wait()
-            await keeper.stdout.aclose()
+            await supervisor.stdin.aclose()
+            await supervisor.wait()
+            await supervisor.stdout.aclose()

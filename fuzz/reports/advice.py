@@ -1,10 +1,10 @@
 """What a finding means, and what would stop it."""
 
-from thawline.fuzz.cases.case import Case
+from thawline.fuzz.cases.case import Case, GraphCase, SaverCase
 from thawline.models.anomalies import Anomaly
 from thawline.models.checks.effects import RERUN_AFTER_QUESTION
 
-MEANINGS: dict[Anomaly, str] = {
+_MEANINGS: dict[Anomaly, str] = {
     "duplicate-effect": "An action on the outside world ran more often than it should.",
     "lost-effect": "An action on the outside world never ran, though callers heard success.",
     "unapproved-effect": "An action on the outside world ran, though no answer allowed it.",
@@ -27,9 +27,20 @@ _ONCE_WITHSTANDS = _LOCK_WITHSTANDS | {
 }
 
 
+def meaning(case: Case) -> str:
+    """Of its anomaly. A saver's cause says all that there is to say."""
+    return _MEANINGS[case.finding.anomaly] if case.finding and isinstance(case, GraphCase) else ""
+
+
+def what_passing_means(case: Case) -> str:
+    if isinstance(case, SaverCase):
+        return "The saver does as the store model says"
+    return f"No anomaly that `{case.contract}` counts"
+
+
 def guard_for(case: Case) -> str | None:
     """The lightest shipped guard that is claimed to hold under the case's faults."""
-    if case.target.app == "gate":  # No guard mends a saver.
+    if isinstance(case, SaverCase):  # No guard mends a saver.
         return None
     faults, candidates = set(case.faults), []
     # These guards keep calls apart as the lock does, so it cannot stop what gets past them.
@@ -52,7 +63,8 @@ def proviso(case: Case) -> str:
 
 def remedy(case: Case) -> str | None:
     """What to change in the app, where the fault lies there."""
-    assert case.finding is not None
+    if case.finding is None or isinstance(case, SaverCase):
+        return None
     if case.finding.cause == RERUN_AFTER_QUESTION:
         return (
             "This is LangGraph's design, not a race. Move the effect below the node's last"

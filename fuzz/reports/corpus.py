@@ -2,7 +2,7 @@
 
 from thawline.fuzz.cases.store import read_case, write_case
 from thawline.fuzz.errors import UsageError
-from thawline.fuzz.search.events import Found, SearchEvent
+from thawline.fuzz.events import Found, SearchEvent
 
 
 def write_found_case(event: SearchEvent) -> None:

@@ -8,8 +8,10 @@ from pathlib import Path
 
 from rich.text import Text
 
-from thawline.fuzz.cases.case import Case, Line
-from thawline.fuzz.reports.advice import MEANINGS, guard_for, proviso, remedy
+from thawline.fuzz.cases.case import Case, GraphCase, Line, SaverCase
+from thawline.fuzz.cases.tree import drawn
+from thawline.fuzz.reports.advice import guard_for, meaning, proviso, remedy, what_passing_means
+from thawline.fuzz.words import counted
 from thawline.models.graph.describe import describe
 from thawline.models.graph.program_json import from_json
 
@@ -19,6 +21,8 @@ _CONTROL = re.compile(
 _STYLES = {"": "", "effect": "bold red", "fault": "yellow", "ending": "dim"}
 _LABEL_WIDTH = 11
 _COLUMN_WIDTH_MIN = 24
+PLAIN_WIDTH = 100
+"""Wherever there is no terminal."""
 
 
 def printable(text: str) -> str:
@@ -26,7 +30,7 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
-def report(case: Case, path: Path | None, width: int) -> Text:
+def report(case: Case, path: Path | None, width: int = PLAIN_WIDTH) -> Text:
     return Text("\n").join(_lines(case, path, width))
 
 
@@ -34,9 +38,9 @@ def _lines(case: Case, path: Path | None, width: int) -> Iterator[Text]:
     finding = case.finding
     if finding:
         yield Text(printable(f"{finding.anomaly}: {finding.subject}"), "bold red")
-        yield Text(MEANINGS[finding.anomaly])
+        yield from map(Text, meaning(case).splitlines())
     else:
-        yield Text(f"No anomaly that `{case.contract}` counts", "bold green")
+        yield Text(what_passing_means(case), "bold green")
     yield from map(Text, textwrap.wrap(printable(case.note), width))
     yield Text()
     if finding:
@@ -44,31 +48,38 @@ def _lines(case: Case, path: Path | None, width: int) -> Iterator[Text]:
         yield from _labelled("Observed", finding.observed, width)
         yield from _labelled("Cause", finding.cause, width)
     yield from _labelled("Setting", setting(case), width)
-    if case.program is not None:
+    if isinstance(case, GraphCase) and case.program is not None:
         yield Text("\n  Program", "bold")
         yield from (Text(f"    {printable(line)}") for line in describe(from_json(case.program)))
     yield Text()
     yield from _columns(case.story, width) if case.story else _bare_moves(case)
-    if case.ledger:
-        yield Text(f"\n  Effects that ran: {len(case.ledger)}", "bold")
-        yield from (Text(f"    {printable(line)}") for line in case.ledger)
-    if case.lineage:
-        yield Text()
-        for line in case.lineage:
-            style = "red" if line.endswith("lost") else "" if line.startswith(" ") else "bold"
-            yield Text(f"  {printable(line)}", style)
+    if isinstance(case, GraphCase):
+        yield from _aftermath(case)
     yield Text()
     if not case.shrunk:
         yield from _labelled("Note", "Time ran out before this case was fully shrunk.", width)
-    if finding and (advice := remedy(case)):
+    if advice := remedy(case):
         yield from _labelled("Fix", advice, width)
     if path is not None:
         yield from _commands(case, path)
 
 
+def _aftermath(case: GraphCase) -> Iterator[Text]:
+    if case.ledger:
+        yield Text(f"\n  Effects that ran: {len(case.ledger)}", "bold")
+        yield from (Text(f"    {printable(line)}") for line in case.ledger)
+    if lineage := list(drawn(case.checkpoints)) or case.lineage:
+        yield Text()
+        for line in lineage:
+            style = "red" if line.endswith("lost") else "" if line.startswith(" ") else "bold"
+            yield Text(f"  {printable(line)}", style)
+
+
 def _commands(case: Case, path: Path) -> Iterator[Text]:
     command = printable(f"thawline replay {shlex.quote(str(path))}")
     yield Text.assemble((_label("Replay"), "bold"), command)
+    if isinstance(case, SaverCase):
+        return
     guard = guard_for(case) if case.finding else None
     if guard and case.target.handlers:  # `--guard` cannot reach inside them.
         advice = f"Use `{guard}` in the handlers to stop it{proviso(case)}."
@@ -82,11 +93,18 @@ def _commands(case: Case, path: Path) -> Iterator[Text]:
 
 
 def setting(case: Case) -> str:
-    target = case.target
     parts = [
-        target.app,
-        f"{len(case.moves)} move{'s' * (len(case.moves) != 1)}",
+        case.name,
+        counted(len(case.moves), "move"),
         f"faults: {', '.join(case.faults) or 'none'}",
+    ]
+    if isinstance(case, SaverCase):
+        parts += [f"level: {case.gate}"] + ["async calls"] * case.use_async
+        return "; ".join(
+            parts + [f"worker P has {case.previous_saver}"] * bool(case.previous_saver)
+        )
+    target = case.target
+    parts += [
         f"guard: {target.guard}",
         f"durability: {case.durability}",
         "ainvoke" if case.use_async else "invoke",

@@ -2,28 +2,20 @@
 
 import json
 from dataclasses import asdict
-from pathlib import Path
 
-from thawline.fuzz.cases.recording import versions
-from thawline.fuzz.files import write_whole
+from thawline.fuzz.cases.case import level_of
+from thawline.fuzz.cases.versions import saver_versions, versions
+from thawline.fuzz.coverage.saver import SaverCoverage
+from thawline.fuzz.events import Found
 from thawline.fuzz.reports.advice import guard_for
-from thawline.fuzz.search.events import Finished, Found, SearchEvent
+from thawline.fuzz.reports.summary import Summary
 from thawline.models.values import Json
 
 FORMAT = 1
 
 
-class JsonReport:
-    def __init__(self, path: Path) -> None:
-        self._path = path
-
-    def __call__(self, event: SearchEvent) -> None:
-        if isinstance(event, Finished):
-            write_whole(self._path, json.dumps(as_json(event), indent=2) + "\n")
-
-
-def as_json(end: Finished) -> Json:
-    first_failure = end.first_failure_seconds
+def as_json(summary: Summary) -> str:
+    end, first_failure = summary.end, summary.end.first_failure_seconds
     document: Json = {
         "format": FORMAT,
         "verdict": end.verdict,
@@ -34,7 +26,7 @@ def as_json(end: Finished) -> Json:
         "seconds": round(end.seconds, 3),
         "first_failure_seconds": None if first_failure is None else round(first_failure, 3),
         "exhausted": end.exhausted,
-        "versions": versions(),
+        "versions": saver_versions() if end.levels else versions(),
         "findings": [_finding(found) for found in end.findings],
     }
     if end.distinct_programs:
@@ -62,7 +54,25 @@ def as_json(end: Finished) -> Json:
             "plan": end.coverage.plan,
             "decides": any(one.is_gap and str(one) in end.reason for one in end.coverage.untested),
         }
-    return document
+    if end.levels:
+        document |= _of_saver(end.levels) | {"mended": [one._asdict() for one in end.gone]}
+        for entry, found in zip(document["findings"], end.findings, strict=True):
+            entry |= {"level": level_of(found.case), "guard": None}
+    return json.dumps(document, indent=2) + "\n"
+
+
+def _of_saver(coverage: SaverCoverage) -> Json:
+    levels = {}
+    for level, result in coverage.results.items():
+        verdict, notes = coverage.judged(level)
+        levels[level] = {
+            "verdict": verdict,
+            "runs": result.runs,
+            "set_aside": result.set_aside,
+            "notes": notes,
+        }
+    calls = dict(sorted(coverage.calls.items()))
+    return {"saver": coverage.saver_class, "levels": levels, "calls": calls}
 
 
 def _finding(found: Found) -> Json:

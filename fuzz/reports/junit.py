@@ -5,8 +5,6 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from thawline.fuzz.reports.failure import printable, report
 from thawline.fuzz.reports.summary import Summary
 
-_WIDTH = 100
-
 
 def as_junit(summary: Summary) -> str:
     end = summary.end
@@ -28,14 +26,14 @@ def as_junit(summary: Summary) -> str:
     SubElement(whole, "system-out").text = "\n".join(map(printable, lines))
     for found in (*summary.findings(known=False), *summary.findings(known=True)):
         assert found.case.finding is not None
-        group, name = f"thawline.{found.case.target.app}", ": ".join(found.signature)
-        if end.coverage is None:  # Replayed cases may share a signature.
+        group, name = f"thawline.{found.case.name}", ": ".join(found.signature)
+        if not end.is_search:  # Replayed cases may share a signature.
             name += f" ({found.path})"
         if not found.known:
-            story = report(found.case, found.path, _WIDTH).plain
+            story = report(found.case, found.path).plain
             add(group, name, "failure", found.case.finding.observed, story)
         else:
-            add(group, name, "skipped" if end.coverage else "", "known")
+            add(group, name, "skipped" * end.is_search, "known")
     for one in summary.other_replays:
         unjudged = one.result in ("skipped", "diverged")
         add("thawline.replay", str(one.path), "skipped" * unjudged, f"{one.result}: {one.match}")

@@ -3,16 +3,15 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from thawline.fuzz.events import Found
 from thawline.fuzz.reports.failure import printable, report
 from thawline.fuzz.reports.summary import Summary
-from thawline.fuzz.search.events import Found
 
 # GitHub drops a summary of more than 1 MiB.
 _ROWS_MAX = 100
 _CELL_LENGTH_MAX = 300
 _STORIES_MAX = 10
 _STORY_LENGTH_MAX = 10_000
-_WIDTH = 100
 _MARKUP = re.compile(r"[\\`*_\[\]<>&|~#!$@]|:(?=\S)|(?<=www)\.")
 
 
@@ -32,7 +31,7 @@ def _blocks(summary: Summary) -> Iterator[str]:
     yield from _table("Notes", ("Note",), [(notice,) for notice in summary.notices])
     yield from _table("Setting and coverage", ("", ""), [*summary.setting, *summary.coverage])
     for found in summary.findings(known=False)[:_STORIES_MAX]:
-        story = report(found.case, found.path, _WIDTH).plain[:_STORY_LENGTH_MAX]
+        story = report(found.case, found.path).plain[:_STORY_LENGTH_MAX]
         fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", story))])
         yield f"<details><summary>The story of a {found.signature.anomaly}</summary>"
         yield f"{fence}text\n{story}\n{fence}"

@@ -2,12 +2,14 @@
 
 from dataclasses import replace
 
-from thawline.fuzz.search.events import Advanced, Finished, SearchEvent
+from thawline.fuzz.events import Advanced, Finished, SearchEvent
 
 _POINTS_MAX = 120
 
 
-class Progress:
+class ProgressPoints:
+    """A reader of the events that adds those moments to the last one."""
+
     def __init__(self) -> None:
         self._points: list[tuple[float, int, int]] = []
         self._gap_seconds = 0.1

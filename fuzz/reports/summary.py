@@ -1,16 +1,16 @@
 """What the reports for people say, whatever their format."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from thawline.fuzz.search.coverage import Coverage
-from thawline.fuzz.search.events import Finished, Found, Replayed, SearchStarted
+from thawline.fuzz.config.plan import Level, Plan, SaverPlan
+from thawline.fuzz.coverage.graph import Coverage
+from thawline.fuzz.coverage.saver import LevelVerdict, SaverCoverage
+from thawline.fuzz.events import Finished, Found, Replayed, SearchStarted
+from thawline.fuzz.words import counted
 from thawline.models.anomalies import ANOMALIES
-from thawline.models.moves import FAULTS
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+from thawline.models.faults import FAULTS
 
 
 def duration(seconds: float) -> str:
@@ -32,8 +32,21 @@ def untested_rows(coverage: Coverage) -> list[tuple[str, str]]:
     ]
 
 
+def level_rows(coverage: SaverCoverage) -> Iterator[tuple[Level, LevelVerdict, str]]:
+    for level, result in coverage.results.items():
+        verdict, notes = coverage.judged(level)
+        remarks = [counted(result.runs, "run")] * bool(result.runs) + notes
+        if result.set_aside:
+            remarks.append(f"{result.set_aside} set aside as LangGraph's own doing")
+        if level == "ownership" and level not in coverage.plan.required and result.failure:
+            remarks.append("counts only with --require ownership")
+        yield level, verdict, "; ".join(remarks)
+
+
 @dataclass(frozen=True)
 class Summary:
+    """All that a report file is made from."""
+
     end: Finished
     started: SearchStarted | None = None
     notices: tuple[str, ...] = ()
@@ -58,8 +71,11 @@ class Summary:
     @property
     def setting(self) -> list[tuple[str, str]]:
         rows = []
-        if self.started:
-            plan = self.started.plan
+        plan = self.started and self.started.plan
+        if isinstance(plan, SaverPlan):
+            rows += [("Saver", plan.saver)]
+            rows += [("Previous saver", plan.previous_saver)] if plan.previous_saver else []
+        elif plan:
             rows += [("Target", plan.target.app), ("Guard", plan.target.guard)]
             rows += [("Saver", plan.target.saver), ("Contract", plan.contract)]
         if self.end.seed is not None:
@@ -68,9 +84,16 @@ class Summary:
 
     @property
     def coverage(self) -> list[tuple[str, str]]:
+        if levels := self.end.levels:
+            by_level = [
+                (f"Level {level}", f"{verdict}: {why}")
+                for level, verdict, why in level_rows(levels)
+            ]
+            return [*by_level, ("Reached", ", ".join(sorted(levels.calls)) or "no method")]
         if (coverage := self.end.coverage) is None:
             return []
-        allowed = self.started.plan.faults if self.started else ()
+        plan = self.started and self.started.plan
+        allowed = plan.faults if isinstance(plan, Plan) else ()
         idle = [fault for fault in FAULTS if fault not in coverage.faults]
         rows = [
             ("Nodes", ", ".join(sorted(coverage.nodes)) or "none"),

@@ -9,10 +9,11 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from thawline.fuzz.reports.failure import printable, report
-from thawline.fuzz.reports.summary import untested_rows
-from thawline.fuzz.search.coverage import Coverage
-from thawline.fuzz.search.events import (
+from thawline.fuzz.cases.case import Case, GraphCase
+from thawline.fuzz.config.plan import Plan, SaverPlan
+from thawline.fuzz.coverage.graph import Coverage
+from thawline.fuzz.coverage.saver import SaverCoverage
+from thawline.fuzz.events import (
     Advanced,
     Finished,
     Found,
@@ -21,11 +22,12 @@ from thawline.fuzz.search.events import (
     SearchEvent,
     SearchStarted,
 )
-from thawline.fuzz.search.plan import Plan
-from thawline.models.moves import FAULTS
+from thawline.fuzz.reports.failure import PLAIN_WIDTH, printable, report
+from thawline.fuzz.reports.summary import level_rows, untested_rows
+from thawline.fuzz.words import counted
+from thawline.models.faults import FAULTS
 
 _WIDTH_MAX = 110
-_PIPE_WIDTH = 100
 _PIPE_SECONDS_BETWEEN_LINES = 10
 _NAMES_MAX = 8
 _ROWS_MAX = 20
@@ -33,18 +35,20 @@ _COLOURS = {"pass": "bold green", "fail": "bold red", "inconclusive": "bold yell
 
 
 class Terminal:
+    """A reader of the events that prints them."""
+
     def __init__(self, stories: bool = True) -> None:
         """Without `stories`, each replayed case gets one line."""
         self.console = Console(soft_wrap=True, highlight=False)
         self._stories = stories
-        self._plan: Plan | None = None
+        self._plan: Plan | SaverPlan | None = None
         self._live: Live | None = None
         self._spinner = Spinner("dots")
         self._last_line_at = 0.0
 
     @property
     def width(self) -> int:
-        return min(self.console.width, _WIDTH_MAX) if self.console.is_terminal else _PIPE_WIDTH
+        return min(self.console.width, _WIDTH_MAX) if self.console.is_terminal else PLAIN_WIDTH
 
     def say(self, text: str = "", style: str = "") -> None:
         self.console.print(Text(printable(text), style))
@@ -86,11 +90,14 @@ class Terminal:
         limits = [f"{started.seconds:g} s"] if started.seconds is not None else []
         limits += [f"{started.runs} runs"] if started.runs is not None else []
         self._last_line_at = 0.0
-        self.say(
-            f"Fuzzing {plan.target.app} (faults: {','.join(plan.faults) or 'none'};"
-            f" guard: {plan.target.guard}; contract: {plan.contract}; seed: {started.seed};"
-            f" up to {' or '.join(limits)})"
-        )
+        budget = f"seed: {started.seed}; up to {' or '.join(limits)}"
+        if isinstance(plan, SaverPlan):
+            self.say(f"Gating {plan.saver} ({budget})")
+        else:
+            self.say(
+                f"Fuzzing {plan.target.app} (faults: {','.join(plan.faults) or 'none'};"
+                f" guard: {plan.target.guard}; contract: {plan.contract}; {budget})"
+            )
         if self.console.is_terminal:
             self._live = Live(self._spinner, console=self.console, transient=True)
             self._live.start()
@@ -99,10 +106,10 @@ class Terminal:
         doing = f"shrinking {now.shrinking.anomaly}" if now.shrinking else "searching"
         status = (
             f"{now.seconds:.0f} s: {now.runs} runs, {now.distinct_schedules} distinct schedules,"
-            f" {_count(now.findings, 'finding')}; {doing}"
+            f" {counted(now.findings, 'finding')}; {doing}"
         )
         if now.first_runs:
-            status = f"{now.seconds:.0f} s: {_count(now.first_runs, 'undisturbed run')}"
+            status = f"{now.seconds:.0f} s: {counted(now.first_runs, 'undisturbed run')}"
         if self._live:
             self._spinner.update(text=Text(status))
         elif now.seconds >= self._last_line_at + _PIPE_SECONDS_BETWEEN_LINES:
@@ -115,14 +122,20 @@ class Terminal:
         matched = one.match.startswith(("exactly", "by label", "near"))
         self.say(f"{one.result}: {one.path} ({what}{'matched ' * matched}{one.match})")
         if self._stories and one.now and not self._plan:
-            path = one.path if one.now.finding and one.now.target == one.recorded.target else None
+            path = (
+                one.path
+                if one.now.finding and _subject(one.now) == _subject(one.recorded)
+                else None
+            )
             self.console.print(Text("\n") + report(one.now, path, self.width))
         elif one.now and one.now.note:
             self.say(f"  {one.now.note}", "dim")
 
     def _finished(self, end: Finished) -> None:
         self.say()
-        if end.coverage and self._plan:
+        if end.levels:
+            self._levels(end.levels)
+        if end.coverage and isinstance(self._plan, Plan):
             self._covered(end.coverage, self._plan)
         rows = untested_rows(end.coverage) if end.coverage else []
         for label, text in rows[:_ROWS_MAX]:
@@ -130,10 +143,10 @@ class Terminal:
         if len(rows) > _ROWS_MAX:
             self.say(f"And {len(rows) - _ROWS_MAX} more, which --json lists", "dim")
         for reason, runs in sorted(end.unknowns.items()):
-            self.say(f"Not fully judged: {_count(runs, 'run')} in which {reason}", "dim")
+            self.say(f"Not fully judged: {counted(runs, 'run')} in which {reason}", "dim")
         for signature in end.gone:
-            self.say(f"gone: {': '.join(signature)}", "green")
-        if end.replays and not end.coverage:
+            self.say(f"{'mended' if end.levels else 'gone'}: {': '.join(signature)}", "green")
+        if end.replays and not end.is_search:
             tally = Counter(one.result for one in end.replays)
             summary = ", ".join(f"{count} {result}" for result, count in tally.items())
         else:
@@ -144,20 +157,28 @@ class Terminal:
             if known := sum(found.known for found in end.findings):
                 names += f" and {known} known"
             summary = (
-                f"{_count(len(anomalies), 'finding')}{names} in {_count(end.runs, 'run')},"
-                f" {_count(end.distinct_schedules, 'distinct schedule')}"
+                f"{counted(len(anomalies), 'finding')}{names} in {counted(end.runs, 'run')},"
+                f" {counted(end.distinct_schedules, 'distinct schedule')}"
             )
         if end.distinct_programs:
-            summary += f" of {_count(end.distinct_programs, 'distinct program')}"
+            summary += f" of {counted(end.distinct_programs, 'distinct program')}"
         reason = f"; {end.reason}" if end.reason else ""
         self.say(
             f"{end.verdict.upper()}: {summary}, {end.seconds:.1f} s{reason}", _COLOURS[end.verdict]
         )
 
+    def _levels(self, coverage: SaverCoverage) -> None:
+        for level, verdict, remarks in level_rows(coverage):
+            coloured = verdict.ljust(10), {"pass": "green", "fail": "red"}.get(verdict, "yellow")
+            self.console.print(Text.assemble(f"  {level:<13}", coloured, printable(remarks)))
+        if coverage.calls:
+            self.say(f"  Reached: {', '.join(sorted(coverage.calls))}", "dim")
+        self.say()
+
     def _covered(self, coverage: Coverage, plan: Plan) -> None:
         self.say(
             f"Covered: {_listed(coverage.nodes, 'node')},"
-            f" {_count(len(coverage.questions), 'question')},"
+            f" {counted(len(coverage.questions), 'question')},"
             f" {_listed(coverage.effects, 'effect')}"
         )
         groups = {
@@ -171,10 +192,10 @@ class Terminal:
         self.say(f"Faults {'; '.join(said)}")
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+def _subject(case: Case) -> object:
+    return case.target if isinstance(case, GraphCase) else case.saver
 
 
 def _listed(names: Collection[str], noun: str) -> str:
     listing = f" ({', '.join(sorted(names))})" if 0 < len(names) <= _NAMES_MAX else ""
-    return _count(len(names), noun) + listing
+    return counted(len(names), noun) + listing

@@ -17,14 +17,14 @@ from typing import Any
 import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
-from thawline.fuzz.errors import EngineError, SandboxLost, UsageError
-from thawline.fuzz.postgres.keeper import socket_folder_parent
+from thawline.fuzz.config.target import Target, check_name
+from thawline.fuzz.errors import InternalError, SandboxLost, UsageError
 from thawline.fuzz.postgres.server import Scratch
+from thawline.fuzz.postgres.supervisor import socket_folder_parent
+from thawline.fuzz.protocol.control import Access, Confinement
 from thawline.fuzz.sandbox.addresses import Address, numbers_of, parse_address, postgres_address
 from thawline.fuzz.sandbox.contents import OWN_FOLDER
 from thawline.fuzz.sandbox.layers import keeps_write_ahead_log
-from thawline.fuzz.targets.target import Target, check_name
-from thawline.fuzz.worker.protocol import Access, Confinement
 
 _LEVELS = ("view", "landlock", "python")
 _BUILD_SECONDS_MAX = 120
@@ -72,7 +72,7 @@ class Sandbox:
         if reply.get("is_full"):
             raise OSError(errno.ENOSPC, reply["error"])
         if "error" in reply:
-            raise EngineError(f"the sandbox failed: {reply['error']}")
+            raise InternalError(f"the sandbox failed: {reply['error']}")
         return reply
 
 

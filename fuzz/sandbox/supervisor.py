@@ -22,7 +22,7 @@ from thawline.fuzz.sandbox import linux
 from thawline.fuzz.sandbox.contents import OWN_FOLDER, Contents
 from thawline.fuzz.sandbox.forwarding import Address, forward, listen
 from thawline.fuzz.sandbox.layers import Layer
-from thawline.fuzz.sandbox.view import View
+from thawline.fuzz.sandbox.view import PrivateView
 
 _ANY_LOCAL_PORT = ("127.0.0.1", 0)
 _MESSAGE_BYTES_MAX = 1 << 16
@@ -92,7 +92,7 @@ def _serve_view(request: Request, outside: socket.socket) -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # With no handler, nothing inside can send it.
     pid = int(os.readlink("/proc/self"))
     likely = (Path.cwd(), Path.home(), Path(tempfile.gettempdir()), Path("/var/tmp"))
-    view = View(
+    view = PrivateView(
         Path(request.folder) / "view",
         list(map(Path, request.writable)),
         [folder.resolve() for folder in (*likely, Path(request.folder))],

@@ -19,7 +19,7 @@ _DEVICES = re.compile(r"null|zero|full|u?random|tty|nvidia.*|dri|kfd")
 _KERNELS_OWN = (Path("/proc"), Path("/sys"), Path("/dev"))
 
 
-class View:
+class PrivateView:
     """Build it only in a mount namespace of its own, where it makes the real mounts read-only."""
 
     def __init__(self, folder: Path, writable: Sequence[Path], likely: Sequence[Path]) -> None:

@@ -1,37 +1,35 @@
-"""How far a search goes, and what it starts from."""
+"""The time and the runs that a search has used."""
 
-from dataclasses import dataclass, field
-from pathlib import Path
+import math
+import time
 
-from thawline.fuzz.cases.case import Case
-from thawline.fuzz.search.exhaustive import Bounds
-from thawline.fuzz.search.share import Share, Swept
-from thawline.models.anomalies import Signature
-from thawline.models.moves import DURABILITIES, Durability
-
-DEFAULT_SECONDS = 30.0
+from thawline.fuzz.config.limits import Limits
 
 
-@dataclass(frozen=True)
 class Budget:
-    seed: int
-    seconds: float | None = DEFAULT_SECONDS
-    runs: int | None = None
-    """Of the search itself. Shrinking comes on top."""
-    findings: int | None = None
-    durabilities: tuple[Durability, ...] = DURABILITIES
-    corpus: Path = Path(".thawline")
-    known: frozenset[Signature] = field(default_factory=frozenset)
-    cases: tuple[tuple[Path, Case], ...] = ()
-    """To replay under this search's plan, before the search unless `cases_last`."""
-    cases_last: bool = False
-    swept: Swept = field(default_factory=dict)
-    share: Share = field(default_factory=Share)
-    muted: frozenset[Signature] = frozenset()
-    """Reported already, by another part of this search."""
-    bounds: Bounds | None = None
-    """Enumerate the schedules within these, rather than draw them."""
-    is_default: bool = False
-    """The user gave no limit, so `seconds` yields to the floor: a slow machine takes longer."""
-    sweeps: bool = True
-    """Only a benchmark turns the opening and the sweep off, to show what they are worth."""
+    """Counts against the limits, and ends each source's turn."""
+
+    def __init__(self, limits: Limits) -> None:
+        self.limits = limits
+        self.runs = 0
+        """Those of the search itself, without shrinking."""
+        self._began = time.monotonic()
+        self.ends_at = self._began + (math.inf if limits.seconds is None else limits.seconds)
+        """On the clock of `time.monotonic`."""
+        self._runs_max = math.inf if limits.runs is None else limits.runs
+        self._turn_ends_at = 0.0
+
+    def seconds(self) -> float:
+        return time.monotonic() - self._began
+
+    def seconds_left(self) -> float:
+        return self.ends_at - time.monotonic()
+
+    def has_runs_left(self) -> bool:
+        return self.runs < self._runs_max
+
+    def begin_turn(self, runs: float) -> None:
+        self._turn_ends_at = min(self.runs + runs, self._runs_max)
+
+    def turn_is_over(self) -> bool:
+        return self.runs >= self._turn_ends_at

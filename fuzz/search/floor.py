@@ -3,18 +3,20 @@
 import json
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 
-from thawline.fuzz.search.acquaintance import Acquaintance
-from thawline.fuzz.search.conversations import Conversations
-from thawline.fuzz.search.coverage import Coverage, Untested
-from thawline.fuzz.search.exhaustive import Bounds
-from thawline.fuzz.search.goals import ANY_EFFECT, Goal, answer_goal, answers_along, input_goal
-from thawline.fuzz.search.plan import Plan
-from thawline.fuzz.worker.protocol import Traits
+from thawline.fuzz.config.limits import Bounds
+from thawline.fuzz.config.plan import Plan
+from thawline.fuzz.coverage.graph import Coverage, Goal, Untested
+from thawline.fuzz.protocol.control import AppTraits
+from thawline.fuzz.search.evaluator import GraphEvaluator
+from thawline.fuzz.search.goals import ANY_EFFECT, answer_goal, answers_along, input_goal
+from thawline.fuzz.search.oracle.conversations import Conversations
+from thawline.fuzz.search.oracle.learned_model import LearnedModel
 from thawline.models.checks.facts import node_of, shown
 from thawline.models.reference import Answers, Script
+from thawline.models.values import Json
 
 FIRST_RUNS = Goal("search", "first runs")
 EXHAUSTIVE = Goal("search", "exhaustive")
@@ -34,12 +36,13 @@ class Floor:
     def want(self, goal: Goal, why: str, is_gap: bool = True) -> None:
         is_skipped = goal.name in self._skipped
         why = f"skipped; {why}" if is_skipped else why
-        self._coverage.wanted[goal] = Untested(goal, why, is_gap and not is_skipped)
+        self._coverage.want(Untested(goal, why, is_gap and not is_skipped))
 
     def expect(self, goals: Iterable[Goal]) -> None:
         """The opening gets to these, given the time."""
-        for goal in self._coverage.wanted.keys() & set(goals):
-            if self._coverage.wanted[goal].is_gap:
+        expected = set(goals)
+        for goal, one in self._coverage.wanted.items():
+            if one.is_gap and goal in expected:
                 self.want(goal, ENDED_FIRST)
 
     def want_race(self, goal: Goal) -> None:
@@ -50,7 +53,26 @@ class Floor:
         names = {goal.name for goal in self._coverage.wanted}
         return [name for name in self._plan.skip if not names & _spellings(name)]
 
-    def lay(self, traits: Traits, bounds: Bounds | None) -> None:
+    def learn(
+        self, evaluator: GraphEvaluator, bounds: Bounds | None, on_run: Callable[[], None]
+    ) -> Sequence[Json]:
+        """Run a user's graph undisturbed, enter what that shows, and give its conversations."""
+        self.want(FIRST_RUNS, "it ended during the undisturbed runs that come first")
+        first_runs, survey = evaluator.first_runs, None
+        if first_runs:
+            first_runs.on_run = on_run
+            survey = first_runs.survey(self._plan.skip)
+            first_runs.on_run = lambda: None
+        self._add_requested(evaluator.runner.ready.traits, bounds)
+        if first_runs and survey:
+            self._add_tools(survey.tools)
+            models = list(map(first_runs.model, survey.conversations))
+            self._add_failed_answers(models)
+            self._add_loops(models)
+        self._coverage.tested.add(FIRST_RUNS)
+        return survey.conversations if survey else (None,)
+
+    def _add_requested(self, traits: AppTraits, bounds: Bounds | None) -> None:
         """What the user has asked for, each with what to do if no way leads to it."""
         plan = self._plan
         names = [name for name, _ in traits.declared_effects]
@@ -82,7 +104,7 @@ class Floor:
         for tool in set(traits.tools) - set(plan.target.read_only):
             self.want(Goal("tool", tool), "no model called it", is_gap=False)
 
-    def add_tools(self, tools: Conversations) -> None:
+    def _add_tools(self, tools: Conversations) -> None:
         for name in tools.scripted - set(self._plan.target.read_only):
             self.want(Goal("tool", name), "no model called it", is_gap=False)
         for name, tool in tools.tools.items():
@@ -105,16 +127,16 @@ class Floor:
                 is_gap=False,
             )
 
-    def add_failed_answers(self, all_known: list[Acquaintance]) -> None:
+    def _add_failed_answers(self, models: list[LearnedModel]) -> None:
         """Raises the app's error for a given answer that no question takes."""
         given = set(map(answer_goal, self._plan.target.answers))
-        working = {g for one in all_known for s in one.paths.scripts for g in answers_along(s)}
-        for known in all_known:
-            for script in known.paths.failed:
+        working = {g for one in models for s in one.paths.scripts for g in answers_along(s)}
+        for model in models:
+            for script in model.paths.failed:
                 if not isinstance(step := script[-1], Answers):
                     continue
-                (question, answer), call = step.given[0], known.reference.last_call(script)
-                goal, failure = answer_goal(answer), known.failure(script)
+                (question, answer), call = step.given[0], model.reference.last_call(script)
+                goal, failure = answer_goal(answer), model.failure(script)
                 for effect in [g for g in self._coverage.wanted if g.kind == "effect"]:
                     if effect.name in call.effects:
                         self.want(effect, f"it ran only in a call that failed: {failure}")
@@ -123,13 +145,13 @@ class Floor:
                         raise failure
                     self.want(goal, str(failure))
                 else:
-                    is_ours = goal in given and not _is_for_another_question(known, script)
+                    is_ours = goal in given and not _is_for_another_question(model, script)
                     is_gap = bool(call.effects or is_ours) and not call.raised_in_tool
                     why = str(failure) + f"; mend that, or --skip {shlex.quote(goal.name)}" * is_gap
                     self.want(answer_goal(answer, node_of(question.task)), why, is_gap)
 
-    def add_loops(self, all_known: list[Acquaintance]) -> None:
-        for node in sorted({node for known in all_known for node in known.paths.endless}):
+    def _add_loops(self, models: list[LearnedModel]) -> None:
+        for node in sorted({node for model in models for node in model.paths.endless}):
             why = "it seems to be asked for ever, so only its first rounds are run"
             self.want(Goal("question", node, "later rounds"), why, is_gap=False)
 
@@ -141,16 +163,16 @@ class Floor:
         )
 
 
-def _is_for_another_question(known: Acquaintance, script: Script) -> bool:
+def _is_for_another_question(model: LearnedModel, script: Script) -> bool:
     """Whether the error is one of the answer's form, such as a name where a number is wanted."""
     step = script[-1]
     assert isinstance(step, Answers)
-    (question, answer), error = step.given[0], known.reference.outcome(script).error
-    message = re.sub(r" \(.+, line \d+: .*", "", known.reference.last_call(script).message)
+    (question, answer), error = step.given[0], model.reference.outcome(script).error
+    message = re.sub(r" \(.+, line \d+: .*", "", model.reference.last_call(script).message)
     return (
         error in ("ValueError", "ValidationError", "JSONDecodeError")
         or repr(answer) in message
-        or type(answer) not in map(type, known.answers(question.payload))
+        or type(answer) not in map(type, model.answers(question.payload))
     )
 
 

@@ -1,40 +1,26 @@
 """The named things that a search is to test, and which of them a run or a script gets to."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Literal, TypeAlias
 
-from thawline.fuzz.driver.engine import Played
-from thawline.fuzz.search.paths import questions_of
-from thawline.fuzz.worker.protocol import ToolLeft
+from thawline.fuzz.coverage.graph import Coverage, Goal
+from thawline.fuzz.search.oracle.paths import questions_of
 from thawline.models.checks.facts import Call, Facts, node_of
-from thawline.models.history import Answered, Disturbed, EffectRan, Loaded, Moved, TaskStarted
+from thawline.models.history import (
+    Answered,
+    Asked,
+    CallEnded,
+    CallStarted,
+    Disturbed,
+    EffectRan,
+    Loaded,
+    Moved,
+    TaskStarted,
+)
 from thawline.models.moves import Resume, Thaw
 from thawline.models.reference import Answers, Question, Reference, Script
+from thawline.models.run import Run
+from thawline.models.tools import ToolLeft
 from thawline.models.values import Json, canonical
-
-Kind: TypeAlias = Literal[
-    "input",
-    "answer",
-    "effect",
-    "question",
-    "tool",
-    "invariant",
-    "fault",
-    "contract",
-    "node",
-    "connection",
-    "search",
-]
-
-
-@dataclass(frozen=True, order=True)
-class Goal:
-    kind: Kind
-    name: str
-    place: str = ""
-    """Tells goals of one name apart, such as the turns in which an effect is to be raced."""
-
 
 ANY_EFFECT = Goal("contract", "at-most-once")
 
@@ -67,11 +53,7 @@ def answers_along(script: Script) -> set[Goal]:
     return {answer_goal(answer) for step in steps for _, answer in step.given}
 
 
-def is_gate_of(effect: str, gate: str) -> bool:
-    return gate.startswith(f"effect {effect} in ")
-
-
-def reached_by(played: Played) -> Iterator[Goal]:
+def _reached_by(played: Run) -> Iterator[Goal]:
     facts = Facts(played.history)
     yield from (Goal("fault", fault) for fault in played.needed)
     yield from (Goal("node", node_of(event.task)) for _, event in facts.each(TaskStarted))
@@ -104,9 +86,29 @@ def _is_raced(facts: Facts, call: Call, held_at: int) -> bool:
 
 def _races_at(facts: Facts, held: Disturbed, index: int) -> Iterator[Goal]:
     call = facts.calls[held.call]
-    if held.gate.startswith("effect "):
-        name = held.gate.removeprefix("effect ").partition(" in ")[0]
-        yield effect_race(name, call.started.turn)
+    if held.gate.kind == "effect":
+        yield effect_race(held.gate.name, call.started.turn)
     has_loaded = any(at < index and one.call == held.call for at, one in facts.each(Loaded))
-    if has_loaded and held.gate.startswith(("node ", "effect ", "model ")):
+    if has_loaded and held.gate.kind in ("node", "effect", "model"):
         yield from (question_race(question) for question, _ in call.started.answers)
+
+
+def add_run(coverage: Coverage, played: Run) -> None:
+    coverage.tested.update(_reached_by(played))
+    coverage.faults |= played.needed
+    coverage.gates += len(played.trace)
+    coverage.complete_runs += played.history.stored is not None
+    resumes: set[int] = set()
+    for event in played.history.events:
+        match event:
+            case TaskStarted():
+                coverage.nodes.add(node_of(event.task))
+            case Asked():
+                coverage.questions.add((node_of(event.question.task), event.question.position))
+            case EffectRan():
+                coverage.effects.add(event.effect.name)
+            case CallStarted(kind="resume"):
+                resumes.add(event.call)
+            case CallEnded() if event.call in resumes:
+                coverage.resumes += 1
+                coverage.accepted_resumes += event.status != "refused"

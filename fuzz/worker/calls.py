@@ -3,12 +3,13 @@
 import asyncio
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from thawline.fuzz.worker.baton import BATON, Strand, current_call
-from thawline.fuzz.worker.protocol import Report, Shown
-from thawline.models.moves import Disturbance, GateKind
+from thawline.fuzz.protocol.control import Report
+from thawline.fuzz.protocol.graph import Shown
+from thawline.fuzz.worker.determinism.baton import BATON, Strand, current_call
+from thawline.models.gates import Gate
 
 reports: list[Report] = []
 """What has happened since the worker last answered the driver."""
@@ -22,8 +23,9 @@ class InjectedError(ConnectionError):
 class Hold:
     """A thread or task that waits at a gate, or for a lock in Postgres."""
 
-    label: str
-    kind: GateKind
+    gate: Gate
+    number: int = 0
+    """Among the gates of its call, from 1."""
     release: Callable[[], object] = lambda: None
     loop_strand: Strand | None = None
     """For a task, the thread of its loop, which a sync gate may be holding."""
@@ -31,11 +33,16 @@ class Hold:
     delayed: bool = False
     overtaken: bool = False
     """Other work of its call has passed a gate since it was delayed."""
-    failure: Disturbance | None = None
+    error_before: BaseException | None = None
+    """Raised in place of the operation."""
+    error_after: BaseException | None = None
+    """Raised once the operation has taken effect. Only a saver's gates heed it."""
 
 
 @dataclass(eq=False)
-class Call:
+class LiveCall:
+    """One call as its worker sees it: where it waits, and what has befallen it."""
+
     id: int
     thread_id: str
     gated: bool = True
@@ -45,8 +52,8 @@ class Call:
     lock_waits: dict[str, Hold] = field(default_factory=dict)
     """By the name of the connection that waits."""
     connections: set[Any] = field(default_factory=set)
-    task_labels: dict[str, str] = field(default_factory=dict)
-    """By LangGraph's task id."""
+    tasks: dict[str, tuple[str, int]] = field(default_factory=dict)
+    """The path and the step of each, by LangGraph's task id."""
     positions: Counter[str] = field(default_factory=Counter)
     asking: dict[str, Shown] = field(default_factory=dict)
     """The questions that its latest run of the graph has raised, by task."""
@@ -61,17 +68,22 @@ class Call:
     replied: bool = False
     """Its caller has heard back. A cancelled call may still have threads at work."""
     ended: bool = False
-    _arrivals: dict[str, int] = field(default_factory=dict)
+    _arrivals: Counter[Gate] = field(default_factory=Counter)
 
-    def hold(self, kind: GateKind, label: str) -> Hold:
-        self.has_acted |= kind in ("write", "effect")
-        occurrence = self._arrivals[label] = self._arrivals.get(label, 0) + 1
-        hold = Hold(label if occurrence == 1 else f"{label} #{occurrence}", kind)
+    def place_of(self, task_id: str) -> tuple[str, int | None]:
+        return self.tasks.get(task_id, ("", None))
+
+    def hold(self, at: Gate) -> Hold:
+        self.has_acted |= at.writes and at.kind != "sql"
+        self._arrivals[at] += 1
+        if (occurrence := self._arrivals[at]) > 1:
+            at = replace(at, occurrence=occurrence)
+        hold = Hold(at, self._arrivals.total())
         self.holds.append(hold)
         return hold
 
 
-def gated_call() -> Call | None:
+def gated_call() -> LiveCall | None:
     """The call that this code runs for, if the driver schedules it."""
     call = current_call.get()
     return call if call is not None and call.gated and not call.ended else None
@@ -95,21 +107,21 @@ async def await_release(hold: Hold) -> None:
     await released
 
 
-def gate(kind: GateKind, label: str) -> Hold | None:
+def gate(at: Gate) -> Hold | None:
     """Wait here until the scheduler lets this thread through."""
     call = gated_call()
     if call is None:
         return None
-    hold = call.hold(kind, label)
+    hold = call.hold(at)
     wait(hold)
     return _raise_if_asked(hold)
 
 
-async def agate(kind: GateKind, label: str) -> Hold | None:
+async def agate(at: Gate) -> Hold | None:
     call = gated_call()
     if call is None:
         return None
-    hold = call.hold(kind, label)
+    hold = call.hold(at)
     try:
         await await_release(hold)
     finally:
@@ -119,6 +131,6 @@ async def agate(kind: GateKind, label: str) -> Hold | None:
 
 
 def _raise_if_asked(hold: Hold) -> Hold:
-    if hold.failure in ("fail", "fail-before"):
-        raise InjectedError(f"thawline made `{hold.label}` fail")
+    if hold.error_before:
+        raise hold.error_before
     return hold

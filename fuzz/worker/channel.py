@@ -4,8 +4,7 @@ import os
 import socket
 from typing import BinaryIO
 
-from thawline.fuzz.worker.packing import pack_answer, unpack_command
-from thawline.fuzz.worker.protocol import HEADER_BYTES, Answer, Command
+from thawline.fuzz.protocol.control import ANSWERS, COMMANDS, Answer, Command
 
 _socket: socket.socket
 _incoming: BinaryIO
@@ -24,10 +23,8 @@ def narrate(gate: str) -> None:
 
 def receive() -> Command | None:
     """None once the driver has gone."""
-    header = _incoming.read(HEADER_BYTES)
-    return unpack_command(_incoming.read(int.from_bytes(header))) if header else None
+    return COMMANDS.read(_incoming)
 
 
 def send(answer: Answer) -> None:
-    message = pack_answer(answer)
-    _socket.sendall(len(message).to_bytes(HEADER_BYTES) + message)
+    _socket.sendall(ANSWERS.encode(answer))

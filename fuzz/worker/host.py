@@ -8,27 +8,37 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from thawline.fuzz.errors import EngineError, UsageError
-from thawline.fuzz.targets.importing import is_installed
-from thawline.fuzz.worker import clock, plain, sql_gates, world
-from thawline.fuzz.worker.baton import BATON, current_call
-from thawline.fuzz.worker.calls import Call, Hold, agate, gate, reports
-from thawline.fuzz.worker.link import Link, in_transaction
-from thawline.fuzz.worker.loops import SOCKET_WAIT_SECONDS, Loop, has_open_sockets, wake_on_sockets
-from thawline.fuzz.worker.protocol import (
+from thawline.fuzz.errors import UsageError
+from thawline.fuzz.protocol.control import (
     Begin,
     Drive,
     Load,
     Poll,
     Progress,
     Ready,
-    Snapshot,
     Standing,
-    World,
+    Surroundings,
 )
+from thawline.fuzz.protocol.graph import Snapshot
+from thawline.fuzz.worker import to_json
+from thawline.fuzz.worker.actions import ACTIONS
+from thawline.fuzz.worker.calls import LiveCall, agate, gate, reports
+from thawline.fuzz.worker.determinism import clock
+from thawline.fuzz.worker.determinism.baton import BATON, current_call
+from thawline.fuzz.worker.determinism.event_loop import (
+    SOCKET_WAIT_SECONDS,
+    Loop,
+    has_open_sockets,
+    wake_on_sockets,
+)
+from thawline.fuzz.worker.gates import effects
+from thawline.fuzz.worker.gates import psycopg as sql_gates
+from thawline.fuzz.worker.gates.connections import Link, in_transaction
+from thawline.fuzz.worker.importing import is_installed
 from thawline.fuzz.worker.scheduler import Scheduler, open_holds, timers_of
-from thawline.models.moves import Disturbance, Gate
+from thawline.models.gates import Gate
 
+_REPLY = Gate("reply")
 _ROW_LOCKS = ("transactionid", "tuple")
 _RUNS_PER_COLLECTION = 4
 _RUNS_PER_FULL_COLLECTION = 400
@@ -49,11 +59,11 @@ class Host:
     ready: Ready
 
     def __init__(self, load: Load) -> None:
-        self.link = Link(load.access, load.tag)
+        self.link = Link(load.access, load.tag, on_cut=self._mark_disturbed)
         self.begin: Begin
         self.snapshot: Snapshot | None = None
         self._clock = clock.WallClock()
-        self._calls: dict[int, Call] = {}
+        self._calls: dict[int, LiveCall] = {}
         self._loop: Loop | None = None
         self._runs = 0
         self._modules_before = set(sys.modules)
@@ -68,37 +78,35 @@ class Host:
         raise NotImplementedError
 
     def drive(self, drive: Drive) -> Progress:
-        self._see(drive.world)
+        self._see(drive.surroundings)
         if drive.begin:
             self._begin_run(drive.begin)
         if drive.order:
             self.start(drive.call, drive.order)
         call = self._calls[drive.call]
-        # A cut connection must fail at its first statement, not at the commit.
-        self.link.batches = drive.batches and not call.disturbed
         others = [other for other in self._calls.values() if other is not call]
         scheduler = Scheduler(drive, call, others, self._clock, self.link.backends)
         scheduler.narrates = self.begin.narrates
         BATON.run(scheduler.step)
-        if scheduler.reached and drive.then:
-            self._disturb(call, scheduler.reached, drive.then)
-        return self._progress(tuple(scheduler.passed), scheduler.reached is not None)
+        if (hold := scheduler.reached) and drive.then:
+            ACTIONS[drive.then](call, hold, self.link)
+            call.met_error |= bool(hold.error_before or hold.error_after)
+        return self._progress(tuple(scheduler.passed), hold.gate if hold else None)
 
     def poll(self, poll: Poll) -> Progress:
-        self._see(poll.world)
+        self._see(poll.surroundings)
         if poll.begin:
             self._begin_run(poll.begin)
         if poll.passed_seconds:
             BATON.monotonic += poll.passed_seconds
-            if self.link.time_out_idle_transactions():
-                self._mark_disturbed()
+            self.link.time_out_idle_transactions()
         return self._progress()
 
-    def _see(self, seen: World) -> None:
+    def _see(self, seen: Surroundings) -> None:
         self._clock.set(seen.now, seen.skew)
         self.link.connected = seen.connected
         self.link.blocked_elsewhere = seen.blocked
-        world.surroundings.effects_run = set(seen.effects_run)
+        effects.settings.effects_run = set(seen.effects_run)
 
     def _begin_run(self, begin: Begin) -> None:
         self.begin = begin
@@ -110,11 +118,11 @@ class Host:
             gc.collect(0 if self._runs % _RUNS_PER_FULL_COLLECTION else 2)
         self.prepare(begin)
         clock.reseed(begin.seed)
-        plain.hide_thread_id(begin.thread_id)
-        world.surroundings.worker_name = begin.name
+        to_json.hide_thread_id(begin.thread_id)
+        effects.settings.worker_name = begin.name
 
     def launch_call(
-        self, call: Call, use_async: bool, body: Callable[[], Any], finish: Finish
+        self, call: LiveCall, use_async: bool, body: Callable[[], Any], finish: Finish
     ) -> None:
         """Run `body` as `call`. With `use_async` it gives something to await."""
         self._calls[call.id] = call
@@ -122,7 +130,7 @@ class Host:
         def work() -> Any:
             current_call.set(call)
             result = body()
-            gate("reply", "reply")
+            gate(_REPLY)
             return result
 
         async def awork() -> Any:
@@ -131,7 +139,7 @@ class Host:
             assert task is not None
             call.cancel = lambda: task.get_loop().call_soon_threadsafe(task.cancel)
             result = await body()
-            await agate("reply", "reply")
+            await agate(_REPLY)
             return result
 
         def reply(result: Any, error: BaseException | None) -> None:
@@ -192,27 +200,11 @@ class Host:
             raise error
         return result
 
-    def _disturb(self, call: Call, hold: Hold, how: Disturbance) -> None:
-        if how == "delay":
-            hold.delayed = True
-        elif how in ("fail", "fail-before", "fail-after"):
-            hold.failure = how
-            call.met_error = True
-        elif how == "partition":
-            self.link.cut()
-            self._mark_disturbed()
-        elif how == "cancel":
-            if call.cancel is None:
-                raise EngineError("only an async call can be cancelled")
-            call.disturbed = True
-            call.cancel()
-            BATON.run(lambda: False)
-
     def _mark_disturbed(self) -> None:
         for call in self._calls.values():
             call.disturbed = True
 
-    def _progress(self, passed: tuple[Gate, ...] = (), reached: bool = False) -> Progress:
+    def _progress(self, passed: tuple[Gate, ...] = (), reached: Gate | None = None) -> Progress:
         for number, call in list(self._calls.items()):
             if call.replied and not call.holds and not call.lock_waits:
                 call.ended = True
@@ -230,7 +222,7 @@ class Host:
             blocked=frozenset(self.link.blocked_here),
         )
 
-    def _standing(self, call: Call) -> Standing:
+    def _standing(self, call: LiveCall) -> Standing:
         locks = [self.link.backends.lock_awaited(name) for name in call.lock_waits]
         timers = timers_of(call)
         return Standing(

@@ -1,16 +1,24 @@
 """Decides which gate of the driven call opens next."""
 
+from dataclasses import replace
+
 from thawline.fuzz.postgres.backends import Backends
-from thawline.fuzz.worker import channel, children
-from thawline.fuzz.worker.baton import BATON, Timer
-from thawline.fuzz.worker.calls import Call, Hold
-from thawline.fuzz.worker.clock import WallClock
-from thawline.fuzz.worker.loops import SOCKET_WAIT_SECONDS, has_open_sockets, wake_on_sockets
-from thawline.fuzz.worker.protocol import Drive
-from thawline.models.moves import Gate, GateKind, can_disturb
+from thawline.fuzz.protocol.control import Drive
+from thawline.fuzz.worker import channel
+from thawline.fuzz.worker.calls import Hold, LiveCall
+from thawline.fuzz.worker.determinism import children
+from thawline.fuzz.worker.determinism.baton import BATON, Timer
+from thawline.fuzz.worker.determinism.clock import WallClock
+from thawline.fuzz.worker.determinism.event_loop import (
+    SOCKET_WAIT_SECONDS,
+    has_open_sockets,
+    wake_on_sockets,
+)
+from thawline.models.faults import DISTURBANCES
+from thawline.models.gates import Gate, GateKind
 
 # Left alone, a saver call that has begun goes on, and saves land before the graph moves on.
-_URGENCY: dict[GateKind, int] = {"sql": 0, "read": 1, "write": 1}
+_URGENCY: dict[GateKind, int] = {"sql": 0, "saver": 1}
 
 # While another call is held, a sleeper may be polling for it. It gets a few short naps, which
 # leave the wall clock alone so that no lease expires unasked, and then counts as waiting.
@@ -21,10 +29,15 @@ _GLANCE_SECONDS = 0.2
 
 
 class Scheduler:
-    """Serves one `Drive`."""
+    """Serves one `Drive`: opens the call's gates one at a time, until it ends, waits or arrives."""
 
     def __init__(
-        self, drive: Drive, call: Call, others: list[Call], clock: WallClock, backends: Backends
+        self,
+        drive: Drive,
+        call: LiveCall,
+        others: list[LiveCall],
+        clock: WallClock,
+        backends: Backends,
     ) -> None:
         self._drive = drive
         self._call = call
@@ -51,25 +64,24 @@ class Scheduler:
                 self._await_children() or self._hear_sockets() or self._sleep()
             )
         hold = holds[0] if len(holds) == 1 else min(holds, key=_rank)
-        if hold.label == self._drive.until and self._may_disturb(hold):
+        gate = hold.gate
+        if self._drive.until in (gate.label, hold.number) and self._may_disturb(gate):
             self.reached = hold
             return False
-        contested = hold.kind != "sql" and not hold.delayed and _has_rival(hold, holds)
-        self.passed.append(Gate(hold.label, hold.kind, contested))
+        contested = gate.kind != "sql" and not hold.delayed and _has_rival(hold, holds)
+        self.passed.append(replace(gate, contested=True) if contested else gate)
         for one in holds:
             one.overtaken = one.delayed
-        if self.narrates and hold.kind in ("node", "effect", "model"):
-            channel.narrate(hold.label)
+        if self.narrates and gate.kind in ("node", "effect", "model"):
+            channel.narrate(gate.label)
         call.holds.remove(hold)
         self._clock.advance(self._clock.tick_seconds)
         hold.release()
         return True
 
-    def _may_disturb(self, hold: Hold) -> bool:
-        then = self._drive.then
-        if then == "cancel" and self._call.cancel is None:
-            return False
-        return then is not None and can_disturb(then, hold.kind)
+    def _may_disturb(self, gate: Gate) -> bool:
+        row = DISTURBANCES[self._drive.then or "freeze"]
+        return row.fits(gate) and not (row.needs_async and self._call.cancel is None)
 
     def _await_children(self) -> bool:
         """While a child process of the call runs, the call's timers follow real time."""
@@ -114,7 +126,7 @@ class Scheduler:
 
 
 def _rank(hold: Hold) -> tuple[bool, int]:
-    return hold.delayed, _URGENCY.get(hold.kind, 2)
+    return hold.delayed, _URGENCY.get(hold.gate.kind, 2)
 
 
 def _has_rival(hold: Hold, holds: list[Hold]) -> bool:
@@ -122,7 +134,7 @@ def _has_rival(hold: Hold, holds: list[Hold]) -> bool:
     return any(one is not hold and (one.overtaken or not one.delayed) for one in holds)
 
 
-def open_holds(call: Call, calls: list[Call]) -> list[Hold]:
+def open_holds(call: LiveCall, calls: list[LiveCall]) -> list[Hold]:
     """The holds of `call` that could go on: a task cannot while its loop's thread is held."""
     if all(hold.loop_strand is None for hold in call.holds):
         return call.holds[:]
@@ -135,6 +147,6 @@ def open_holds(call: Call, calls: list[Call]) -> list[Hold]:
     return [hold for hold in call.holds if hold.loop_strand not in held]
 
 
-def timers_of(call: Call | None) -> list[Timer]:
+def timers_of(call: LiveCall | None) -> list[Timer]:
     BATON.timers[:] = [timer for timer in BATON.timers if not timer.is_cancelled()]
     return [timer for timer in BATON.timers if timer.call is call]

@@ -47,12 +47,12 @@ class Outcome:
 
 
 @dataclass(frozen=True)
-class Call:
+class SaverCall:
     op: Op
     began: int
     ended: int
     """Both on one count of the run's events."""
     outcome: Outcome = Outcome()
 
-    def overlaps(self, other: "Call") -> bool:
+    def overlaps(self, other: "SaverCall") -> bool:
         return self is not other and self.began < other.ended and other.began < self.ended

@@ -6,7 +6,7 @@ from itertools import combinations
 from typing import NamedTuple
 
 from thawline.models.anomalies import Finding, Signature
-from thawline.models.store.history import Call
+from thawline.models.store.history import SaverCall
 from thawline.models.store.known import LATE_PUT_WINS, PUT_LOSES_VALUES, WRITE_SURVIVES
 from thawline.models.store.ops import (
     Claim,
@@ -19,7 +19,7 @@ from thawline.models.store.ops import (
     erases,
 )
 from thawline.models.store.reads import differences, weight
-from thawline.models.store.scenario import Traits
+from thawline.models.store.scenario import SaverTraits
 from thawline.models.store.state import Store, apply, prune, replace_tip
 
 
@@ -29,7 +29,7 @@ class Breach(NamedTuple):
     """The index of the call whose result shows it."""
 
 
-def check(calls: Sequence[Call], traits: Traits) -> list[Breach]:
+def check(calls: Sequence[SaverCall], traits: SaverTraits) -> list[Breach]:
     """One breach for each signature. None means that the history is linearizable."""
     strict = _Search(calls, traits, ()).run()
     licences = [LATE_PUT_WINS] if traits.shallow else []
@@ -45,7 +45,7 @@ def check(calls: Sequence[Call], traits: Traits) -> list[Breach]:
     return left
 
 
-def _races(call: Call, calls: Sequence[Call]) -> list[int]:
+def _races(call: SaverCall, calls: Sequence[SaverCall]) -> list[int]:
     """The other calls that change the same thread meanwhile."""
     thread = getattr(call.op, "thread", None)
     return [
@@ -78,7 +78,9 @@ class _World:
 class _Search:
     """Goes through the history once, and keeps every world that explains it so far."""
 
-    def __init__(self, calls: Sequence[Call], traits: Traits, granted: Sequence[Signature]) -> None:
+    def __init__(
+        self, calls: Sequence[SaverCall], traits: SaverTraits, granted: Sequence[Signature]
+    ) -> None:
         self._calls = calls
         self._traits = traits
         self._granted = granted
@@ -141,7 +143,7 @@ class _Search:
             for store in (world.store, *apply(world.store, op))
         ]
 
-    def _may_raise(self, call: Call) -> bool:
+    def _may_raise(self, call: SaverCall) -> bool:
         """A saver may turn away a write to a thread that is being deleted."""
         return (
             isinstance(call.op, Put | PutWrites | Prune)

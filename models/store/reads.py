@@ -16,7 +16,7 @@ from thawline.models.store.ops import (
     RunGraph,
     metadata_of,
 )
-from thawline.models.store.scenario import Traits
+from thawline.models.store.scenario import SaverTraits
 from thawline.models.store.state import Key, Row, Store
 from thawline.models.values import matches
 
@@ -24,7 +24,9 @@ _SHOWN_MAX = 12
 _UNSORTED = "pending writes are not in the order of `writes_sort_key`"
 
 
-def differences(op: Read, got: Outcome, seen: Sequence[Store], traits: Traits) -> list[Finding]:
+def differences(
+    op: Read, got: Outcome, seen: Sequence[Store], traits: SaverTraits
+) -> list[Finding]:
     """`seen` is each store that there was between the read's start and its end."""
     match op:
         case Get():
@@ -78,7 +80,7 @@ def _key(item: Item) -> Key:
     return item.thread, item.ns, item.id
 
 
-def _get(op: Get, items: tuple[Item, ...], store: Store, traits: Traits) -> Iterator[Finding]:
+def _get(op: Get, items: tuple[Item, ...], store: Store, traits: SaverTraits) -> Iterator[Finding]:
     by_id = op.checkpoint is not None
     lane = (op.thread, op.ns or "")
     row = store.tip(*lane) if op.checkpoint is None else store.row((*lane, op.checkpoint))
@@ -111,7 +113,7 @@ def _ruled_out_by(op: List, key: Key) -> str | None:
 
 
 def _list(
-    op: List, items: tuple[Item, ...], seen: Sequence[Store], traits: Traits
+    op: List, items: tuple[Item, ...], seen: Sequence[Store], traits: SaverTraits
 ) -> Iterator[Finding]:
     """A list is a scan, not a snapshot, so that paging by key is legal.
 
@@ -151,7 +153,7 @@ def _list(
         yield wrong(f"a stored checkpoint is not listed{how}", "lost-write")
 
 
-def _item(item: Item, row: Row, store: Store, traits: Traits) -> Iterator[Finding]:
+def _item(item: Item, row: Row, store: Store, traits: SaverTraits) -> Iterator[Finding]:
     name = _name(row.key)
 
     def wrong(anomaly: Anomaly, cause: str, expected: object, observed: object) -> Finding:
@@ -188,7 +190,7 @@ def _spelt(writes: Sequence[Written]) -> str:
 
 
 def _writes(
-    expected: tuple[Written, ...], got: tuple[Written, ...], traits: Traits
+    expected: tuple[Written, ...], got: tuple[Written, ...], traits: SaverTraits
 ) -> tuple[Anomaly, str] | None:
     if expected == got:
         return None
@@ -213,7 +215,7 @@ def _writes(
 
 
 def _deltas(
-    op: DeltaHistory, deltas: tuple[Delta, ...], store: Store, traits: Traits
+    op: DeltaHistory, deltas: tuple[Delta, ...], store: Store, traits: SaverTraits
 ) -> Iterator[Finding]:
     got = {delta.channel: delta for delta in deltas}
     for channel in op.channels:

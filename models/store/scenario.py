@@ -54,7 +54,7 @@ class Scenario:
 
 
 @dataclass(frozen=True)
-class Traits:
+class SaverTraits:
     """What a saver offers, and so what may be asked of it."""
 
     methods: frozenset[str] = frozenset()

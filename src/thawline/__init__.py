@@ -4,12 +4,12 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from thawline.fuzz.api.checking import check
+    from thawline.fuzz.api.check import check
     from thawline.fuzz.api.report import Finding, Report
     from thawline.fuzz.api.schedule import Schedule
     from thawline.fuzz.errors import UsageError
-    from thawline.fuzz.gate.testing import assert_saver_passes
-    from thawline.fuzz.targets.handlers import Handlers
+    from thawline.fuzz.api.saver import assert_saver_passes
+    from thawline.fuzz.config.handlers import Handlers
 
 __all__ = [
     "Finding",
@@ -23,13 +23,13 @@ __all__ = [
 
 # Imported on first use, so that `thawline.guards` loads nothing of the fuzzer in production.
 _HOMES = {
-    "assert_saver_passes": "gate.testing",
-    "check": "api.checking",
+    "assert_saver_passes": "api.saver",
+    "check": "api.check",
     "Finding": "api.report",
     "Report": "api.report",
     "Schedule": "api.schedule",
     "UsageError": "errors",
-    "Handlers": "targets.handlers",
+    "Handlers": "config.handlers",
 }
 
 

@@ -125,7 +125,7 @@ class Worker:
         return self._stage.run(make()) if self._stage.is_async else Hooked(source)
 
 
-class Stage:
+class World:
     def __init__(self, dsn, is_async, stack):
         self.dsn = dsn
         self.is_async = is_async
@@ -222,7 +222,7 @@ class Stage:
 
 def _staged(dsn, is_async):
     with ExitStack() as stack:
-        stage = Stage(dsn, is_async, stack)
+        stage = World(dsn, is_async, stack)
         yield stage
         stage.thaw_all()
 

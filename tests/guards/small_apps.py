@@ -7,7 +7,7 @@ from langgraph.func import entrypoint, task
 from langgraph.graph import START, StateGraph
 from langgraph.types import interrupt
 
-from thawline.fuzz.worker.world import has_run, perform
+from thawline.fuzz.worker.gates.effects import has_run, perform
 
 
 class Account(TypedDict, total=False):

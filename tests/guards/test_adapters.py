@@ -7,8 +7,8 @@ import sys
 import pytest
 from langgraph.types import interrupt
 
-from thawline.fuzz.guarded.registry import GUARDS
-from thawline.fuzz.worker.guarding import Request
+from thawline.fuzz.config.guards import GUARDS
+from thawline.fuzz.worker.guard_adapters.base import Request
 from thawline.guards import Fence, NotAccepted
 
 
@@ -38,6 +38,6 @@ def test_an_approval_runs_its_effect_once_and_a_late_answer_adds_none(stage, cha
 
 
 def test_the_names_can_be_read_without_langgraph():
-    script = "import sys, thawline.fuzz.guarded.registry; print('langgraph' in sys.modules)"
+    script = "import sys, thawline.fuzz.config.guards; print('langgraph' in sys.modules)"
 
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"

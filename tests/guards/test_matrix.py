@@ -13,11 +13,11 @@ CASES = sorted((CORPUS / "guards").glob("*.json"))
 
 
 @pytest.mark.parametrize("path", CASES, ids=lambda path: path.stem)
-def test_a_case_of_the_matrix_still_fails(bench, path):
+def test_a_case_of_the_matrix_still_fails(workers, path):
     case = read_case(path)
     if case.needs.pgbouncer and not find_pgbouncer():
         pytest.skip("PgBouncer is not installed")
-    played, findings = bench.explorer(case.plan).run(case.schedule)
+    played, findings = workers.evaluator(case.plan).run(case.schedule)
     assert played.moves == case.moves
     assert case.finding.signature in [finding.signature for finding in findings]
 
@@ -28,16 +28,16 @@ def test_each_link_of_the_matrix_has_its_case():
     assert linked and linked <= {path.name for path in CASES}
 
 
-def test_once_knows_of_an_answer_that_a_cancelled_call_still_delivered(bench):
+def test_once_knows_of_an_answer_that_a_cancelled_call_still_delivered(workers):
     name = Resume(2, "A", (Reply("form", "name", "Ada"),))
     cancel = Disturb("cancel", "put_writes of form (step 1)")
-    _, findings = bench.play("form", ASK, name, cancel, guard="once", use_async=True)
+    _, findings = workers.play("form", ASK, name, cancel, guard="once", use_async=True)
     assert findings == []
 
 
 @pytest.mark.parametrize("guard", ["fence", "once"])
-def test_a_call_that_was_taken_over_runs_no_node_on_a_later_checkpoint(bench, guard):
+def test_a_call_that_was_taken_over_runs_no_node_on_a_later_checkpoint(workers, guard):
     name = Resume(2, "A", (Reply("form", "name", "Ada"),))
     moves = (ASK, name, Disturb("freeze", "get_tuple #2"), Expire(), Resend(3, "B", 2))
-    _, findings = bench.play("form", *moves, guard=guard)
+    _, findings = workers.play("form", *moves, guard=guard)
     assert findings == []

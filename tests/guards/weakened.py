@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from thawline.fuzz.guarded.shipped import OnceGuarding
+from thawline.fuzz.worker.guard_adapters.shipped import OnceGuarding
 from thawline.guards import Fence, Once
 from thawline.guards._answers import Answers
 from thawline.guards._keys import key_of

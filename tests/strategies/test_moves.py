@@ -5,20 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from thawline.models.moves import (
-    FAULTS,
-    Continue,
-    Disturb,
-    Gate,
-    GateKind,
-    Landmark,
-    Reply,
-    Resume,
-    Thaw,
-    View,
-    needs,
-)
+from thawline.models.faults import FAULTS
+from thawline.models.gates import Gate, GateKind
+from thawline.models.moves import Continue, Disturb, Reply, Resume, Thaw
 from thawline.models.reference import Question, Task
+from thawline.models.view import Landmark, View, needs
 from thawline.strategies.moves import Menu, draw_move
 
 A, B = (Question(Task(0, name), 0, f"{name}?") for name in "ab")

@@ -3,9 +3,9 @@
 from dataclasses import replace
 from pathlib import Path
 
+from thawline.fuzz.coverage.graph import Coverage
+from thawline.fuzz.events import Finished, Found
 from thawline.fuzz.reports.summary import Summary
-from thawline.fuzz.search.coverage import Coverage
-from thawline.fuzz.search.events import Finished, Found
 
 MARKUP = "</script><img src=x onerror=\"document.title='!'\">]]> | ``` [a](b) *c* &amp; </details>"
 TEXT = f"{MARKUP}\n# \x00\x1b[31m\uffff\ud800"

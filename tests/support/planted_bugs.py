@@ -1,7 +1,7 @@
 """Guards that are wrong on purpose, for the anomalies that no built-in app shows."""
 
-from thawline.fuzz.worker.guarding import Guarding
-from thawline.fuzz.worker.world import perform
+from thawline.fuzz.worker.gates.effects import perform
+from thawline.fuzz.worker.guard_adapters.base import Guarding
 from thawline.guards import NotAccepted
 
 

@@ -6,7 +6,10 @@ from thawline.fuzz.cases.store import read_case
 from thawline.models.history import CallEnded, EffectRan
 from thawline.models.moves import Disturb, Invoke, Reply, Resume
 
-CORPUS = Path(__file__).parents[2] / "corpus"
+ROOT = Path(__file__).parents[2]
+CORPUS = ROOT / "corpus"
+SUPPORT = Path(__file__).parent
+APPS = SUPPORT / "apps"
 ASK = Invoke(1, "A")
 DELETION = "effect delete_record in tools (step 2)"
 LAST_PUT = "put (step 2)"

@@ -7,8 +7,9 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from thawline.fuzz.worker import loops, threads
-from thawline.fuzz.worker.baton import BATON
+from thawline.fuzz.worker.determinism import event_loop as loops
+from thawline.fuzz.worker.determinism import threads
+from thawline.fuzz.worker.determinism.baton import BATON
 
 HOUR = 3600
 

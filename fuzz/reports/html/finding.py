@@ -5,13 +5,13 @@ from pathlib import Path
 from shlex import quote
 from xml.etree.ElementTree import Element
 
-from thawline.fuzz.cases.case import Case
-from thawline.fuzz.reports.advice import MEANINGS, guard_for, proviso, remedy
+from thawline.fuzz.cases.case import Case, GraphCase
+from thawline.fuzz.reports.advice import guard_for, meaning, proviso, remedy, what_passing_means
 from thawline.fuzz.reports.failure import setting
 from thawline.fuzz.reports.html.tags import Content, definitions, tag
 from thawline.fuzz.reports.html.timeline import legend, steps_of, timeline
 from thawline.fuzz.reports.html.tree import tree
-from thawline.fuzz.reports.summary import counted
+from thawline.fuzz.words import counted
 from thawline.models.graph.describe import describe
 from thawline.models.graph.program_json import from_json
 
@@ -39,12 +39,14 @@ def case_section(case: Case, path: Path, badge: str, is_open: bool) -> Element:
         tag("section.story", tag("h4", "Timeline, a lane per worker"), moves, legend()),
         tag(
             "div.side",
-            tag("section", tag("h4", "Checkpoints"), tree(case)),
+            tag("section", tag("h4", "Checkpoints"), tree(case))
+            if isinstance(case, GraphCase)
+            else None,
             _comparison(case, last),
         ),
     )
-    meaning = tag("p", MEANINGS[finding.anomaly]) if finding else None
-    body = tag("div.body", meaning, stepper, panels, definitions(_facts(case, path)))
+    lead = tag("p", meaning(case)) if meaning(case) else None
+    body = tag("div.body", lead, stepper, panels, definitions(_facts(case, path)))
     return tag("details.case", title, body, open="" if is_open else None)
 
 
@@ -55,7 +57,7 @@ def _comparison(case: Case, last: int) -> Element:
         for line, step in zip(case.story, steps_of(case.story), strict=True)
         if line.mark == "effect"
     ]
-    expected = finding.expected if finding else f"no anomaly that {case.contract} counts"
+    expected = finding.expected if finding else what_passing_means(case)
     return tag(
         "div.comparison",
         tag("section.expected", tag("h4", "Expected"), tag("p", expected)),
@@ -77,9 +79,9 @@ def _facts(case: Case, path: Path) -> Iterator[tuple[str, Content]]:
         yield "Note", case.note
     if not case.shrunk:
         yield "Note", "Time ran out before this case was fully shrunk."
-    if case.program is not None:
+    if isinstance(case, GraphCase) and case.program is not None:
         yield "Program", _lines(iter(describe(from_json(case.program))))
-    if case.finding and (advice := remedy(case)):
+    if advice := remedy(case):
         yield "Fix", advice
     command = f"thawline replay {quote(str(path))}"
     yield "Replay", tag("code", command)

@@ -8,7 +8,7 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from thawline.fuzz.cases.case import Case
-from thawline.fuzz.cases.recording import versions
+from thawline.fuzz.cases.versions import versions
 from thawline.fuzz.reports.html.finding import case_section
 from thawline.fuzz.reports.html.plot import plot
 from thawline.fuzz.reports.html.tags import Content, definitions, tag

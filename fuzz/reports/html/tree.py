@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
-from thawline.fuzz.cases.case import Case, Stored
+from thawline.fuzz.cases.case import GraphCase, Stored
 from thawline.fuzz.reports.html.tags import tag
 from thawline.fuzz.reports.html.timeline import steps_of
 
 
-def tree(case: Case) -> Element:
+def tree(case: GraphCase) -> Element:
     if not case.checkpoints:
         return tag("div.lines", (tag("div", line) for line in case.lineage or ["None recorded."]))
     steps = steps_of(case.story) or [1]

@@ -9,10 +9,10 @@ from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any
 
+from thawline.fuzz.protocol.control import Confinement
 from thawline.fuzz.sandbox import landlock
 from thawline.fuzz.worker.confinement import processes, sqlite_copies
 from thawline.fuzz.worker.confinement.writes import HARMLESS_DEVICES, Writes
-from thawline.fuzz.worker.protocol import Confinement
 
 _SEMAPHORES = "/dev/shm"
 

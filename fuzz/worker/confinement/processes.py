@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from thawline.fuzz.worker import audit, children, refusals
+from thawline.fuzz.worker.confinement import audit, refusals
+from thawline.fuzz.worker.determinism import children
 
 # These ask the system about itself, with programs that only read.
 _READING_MODULES = ("platform", "ctypes.util", "uuid")

@@ -14,7 +14,7 @@ from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from thawline.fuzz.sandbox.contents import OWN_FOLDER
-from thawline.fuzz.worker import audit
+from thawline.fuzz.worker.confinement import audit
 from thawline.fuzz.worker.confinement.writes import Writes
 
 _CHANGES = (sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from thawline.models.store import known
-from thawline.models.store.history import Call, Delta, Item, Outcome
+from thawline.models.store.history import Delta, Item, Outcome, SaverCall
 from thawline.models.store.linearize import check
 from thawline.models.store.ops import (
     Claim,
@@ -22,7 +22,7 @@ from thawline.models.store.ops import (
     RunGraph,
     metadata_of,
 )
-from thawline.models.store.scenario import Traits
+from thawline.models.store.scenario import SaverTraits
 
 ONE, TWO = (("messages", "list#1"),), (("messages", "list#2"),)
 ROOT, CHILD = Put(10), Put(20, 10, ONE)
@@ -39,15 +39,15 @@ def gives(*items):
 
 def serial(*steps):
     pairs = [step if isinstance(step, tuple) else (step, Outcome()) for step in steps]
-    return [Call(op, 10 * n, 10 * n + 1, outcome) for n, (op, outcome) in enumerate(pairs)]
+    return [SaverCall(op, 10 * n, 10 * n + 1, outcome) for n, (op, outcome) in enumerate(pairs)]
 
 
 def causes(calls, **traits):
-    return [breach.finding.cause for breach in check(calls, Traits(**traits))]
+    return [breach.finding.cause for breach in check(calls, SaverTraits(**traits))]
 
 
 def signatures(calls, **traits):
-    return [breach.finding.signature for breach in check(calls, Traits(**traits))]
+    return [breach.finding.signature for breach in check(calls, SaverTraits(**traits))]
 
 
 C10, C20 = item(10), item(20, 10, ONE)
@@ -145,8 +145,10 @@ def test_order_across_tasks_is_free_on_older_releases():
 
 def test_a_held_write_takes_effect_once_at_any_instant():
     def reads(first, second):
-        held = [*serial(ROOT), Call(CHILD, 2, 9)]
-        return causes([*held, Call(Get(), 3, 4, gives(first)), Call(Get(), 5, 6, gives(second))])
+        held = [*serial(ROOT), SaverCall(CHILD, 2, 9)]
+        return causes(
+            [*held, SaverCall(Get(), 3, 4, gives(first)), SaverCall(Get(), 5, 6, gives(second))]
+        )
 
     assert reads(C10, C10) == reads(C10, C20) == reads(C20, C20) == []
     assert reads(C20, C10)
@@ -157,8 +159,8 @@ def test_a_list_may_end_early_under_a_deletion_but_not_tear():
         return causes(
             [
                 *serial(ROOT, CHILD),
-                Call(List(), 20, 29, gives(*items)),
-                Call(DeleteThread(), 21, 22),
+                SaverCall(List(), 20, 29, gives(*items)),
+                SaverCall(DeleteThread(), 21, 22),
             ]
         )
 
@@ -167,31 +169,33 @@ def test_a_list_may_end_early_under_a_deletion_but_not_tear():
 
 
 def test_a_write_may_be_turned_away_from_a_thread_that_is_being_deleted():
-    race = [*serial(ROOT), Call(DeleteThread(), 2, 9)]
-    assert not causes([*race, Call(CHILD, 3, 4, RAISED)])
-    assert causes([*race, Call(CHILD, 3, 4, Outcome("error", error="DeadlockDetected"))])
+    race = [*serial(ROOT), SaverCall(DeleteThread(), 2, 9)]
+    assert not causes([*race, SaverCall(CHILD, 3, 4, RAISED)])
+    assert causes([*race, SaverCall(CHILD, 3, 4, Outcome("error", error="DeadlockDetected"))])
 
 
-RACE = [*serial(ROOT), Call(DeleteThread(), 2, 9), Call(CHILD, 3, 4)]
+RACE = [*serial(ROOT), SaverCall(DeleteThread(), 2, 9), SaverCall(CHILD, 3, 4)]
 
 
 def test_the_known_findings_are_told_apart():
-    assert signatures([*RACE, Call(List(), 10, 11, gives(C20))]) == []
-    assert signatures([*RACE, Call(List(), 10, 11, gives(item(20, 10)))]) == [
+    assert signatures([*RACE, SaverCall(List(), 10, 11, gives(C20))]) == []
+    assert signatures([*RACE, SaverCall(List(), 10, 11, gives(item(20, 10)))]) == [
         known.PUT_LOSES_VALUES
     ]
-    seen = Call(List(), 5, 6, gives(C20, C10))
-    assert signatures([*RACE, seen, Call(List(), 10, 11, gives(C20))]) == [known.WRITE_SURVIVES]
+    seen = SaverCall(List(), 5, 6, gives(C20, C10))
+    assert signatures([*RACE, seen, SaverCall(List(), 10, 11, gives(C20))]) == [
+        known.WRITE_SURVIVES
+    ]
     late = serial(Put(20), ROOT, (Get(), gives(C10)))
     assert signatures(late, shallow=True) == [known.LATE_PUT_WINS]
     assert known.LATE_PUT_WINS not in signatures(late) != []
 
 
 def test_a_known_finding_hides_no_other_in_the_same_race():
-    assert causes([*RACE, Call(List(), 10, 11, gives(item(20, 10), C10))]) == [
+    assert causes([*RACE, SaverCall(List(), 10, 11, gives(item(20, 10), C10))]) == [
         "it lists a checkpoint that should not be stored"
     ]
-    assert causes([*RACE, Call(Get(), 10, 11, gives(item(20, 10, TWO)))]) == [
+    assert causes([*RACE, SaverCall(Get(), 10, 11, gives(item(20, 10, TWO)))]) == [
         "a channel value comes back changed"
     ]
 
@@ -204,6 +208,6 @@ def test_one_breach_hides_no_later_one():
 @pytest.mark.parametrize("outcome", [Outcome(), DIED])
 def test_unsorted_writes_are_not_blamed_on_a_call_in_flight(outcome):
     *before, last = TWO_TASKS
-    read = Call(Get(), 21, 22, has(FIRST, SECOND))
-    (cause,) = causes([*serial(*before), Call(last, 20, 29, outcome), read])
+    read = SaverCall(Get(), 21, 22, has(FIRST, SECOND))
+    (cause,) = causes([*serial(*before), SaverCall(last, 20, 29, outcome), read])
     assert "writes_sort_key" in cause

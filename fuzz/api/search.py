@@ -1,0 +1,70 @@
+"""The searches behind `thawline fuzz`, `thawline.check` and `thawline gate`.
+
+Each takes the fields of `SearchOptions`, and a path for any of the report formats, by name.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from thawline.fuzz.api.baseline import read_baseline
+from thawline.fuzz.api.earlier_cases import earlier_cases
+from thawline.fuzz.api.running import in_any_testbed, run
+from thawline.fuzz.config.limits import DEFAULT_SECONDS, DEFAULT_SECONDS_FOR_SAVER, Limits
+from thawline.fuzz.config.options import SearchOptions
+from thawline.fuzz.config.plan import Plan, SaverPlan
+from thawline.fuzz.config.target import Target, default_durabilities
+from thawline.fuzz.errors import UsageError
+from thawline.fuzz.events import Emit, Finished
+from thawline.fuzz.parallel.coordinator import search_together
+from thawline.fuzz.parallel.dask import DaskHost
+from thawline.fuzz.parallel.job import Batch
+from thawline.fuzz.parallel.local import LocalHost
+from thawline.fuzz.reports.formats import FORMATS, ReportPaths
+from thawline.models.moves import DURABILITIES
+
+
+def fuzz(target: Target, show: Emit, **given: Any) -> Finished:
+    options, reports = read_options(given)
+    limits = options.limits(DEFAULT_SECONDS, default_durabilities(target.app))
+    return _search(options.plan(target), limits, options, show, reports)
+
+
+def gate(plan: SaverPlan, show: Emit, **given: Any) -> Finished:
+    if left_out := [level for level in plan.required if level not in plan.levels]:
+        raise UsageError(f"--require names {left_out[0]}, which --levels leaves out")
+    options, reports = read_options(given)
+    limits = options.limits(DEFAULT_SECONDS_FOR_SAVER, DURABILITIES)
+    return _search(plan, replace(limits, findings=limits.findings or 1), options, show, reports)
+
+
+def read_options(given: Mapping[str, Any]) -> tuple[SearchOptions, ReportPaths]:
+    chosen = {name: value for name, value in given.items() if value is not None}
+    reports = {name: Path(chosen.pop(name)) for name in FORMATS if name in chosen}
+    options = SearchOptions(**chosen)
+    for name, path in reports.items():
+        if options.baseline and Path(options.baseline).resolve() == path.resolve():
+            raise UsageError(
+                f"--{name} would overwrite the baseline; `thawline baseline` updates one"
+            )
+    return options, reports
+
+
+def _search(
+    plan: Plan | SaverPlan, limits: Limits, options: SearchOptions, show: Emit, reports: ReportPaths
+) -> Finished:
+    baseline = read_baseline(Path(options.baseline)) if options.baseline else {}
+    cases, notices = earlier_cases(plan, limits, baseline)
+    whole = Batch(plan, replace(limits, known=frozenset(baseline)), cases, options.dsn)
+
+    def work(emit: Emit) -> None:
+        for notice in notices:
+            emit(notice)
+        if options.cluster is None and options.jobs == 1:
+            in_any_testbed(options.dsn, lambda testbed: emit(whole.search(testbed, emit)))
+        else:
+            host = LocalHost(options.jobs) if options.cluster is None else DaskHost(options.cluster)
+            emit(search_together(host, whole, emit))
+
+    return run(work, show, reports)

@@ -1,0 +1,1 @@
+"""What a search has really tested, and whether that is enough for a pass."""

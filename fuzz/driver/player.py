@@ -1,0 +1,247 @@
+"""Applies moves, one at a time."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+
+from thawline.fuzz.driver.callers import Callers
+from thawline.fuzz.driver.world import PAUSE_SECONDS, InFlight, World
+from thawline.fuzz.protocol.control import Progress, Standing
+from thawline.fuzz.protocol.graph import Order, Returned, Snapshot, Streamed
+from thawline.models.faults import DISTURBANCE_NEEDS, DISTURBANCES, Fault
+from thawline.models.gates import Gate
+from thawline.models.history import CallEnded, Disturbed, Moved, Paused, Stuck, Waiting
+from thawline.models.moves import (
+    Disturb,
+    Expire,
+    Heal,
+    Move,
+    Reply,
+    Resend,
+    Resume,
+    Skew,
+    Start,
+    Thaw,
+)
+from thawline.models.reference import Question
+from thawline.models.values import Json
+from thawline.models.view import View, needs
+
+EXPIRY_SECONDS = 3600
+_READ = 0
+"""The number under which a read is in flight. Calls count from 1."""
+_FROZEN = Standing(can_move=True, sleeps=False, in_transaction=False, waits_on_row=False)
+
+
+class Unreadable(Exception):
+    """The thread cannot be read, so the run cannot go on."""
+
+
+@dataclass(frozen=True)
+class Quirks:
+    """What undisturbed runs have shown of a user's app, and its callers allow for."""
+
+    is_reworded: Callable[[Question], bool] = lambda question: False
+    """It does not put this question the same way each time."""
+    is_endless: bool = False
+    """It asks for ever, so the next input cannot wait for the end of a turn."""
+
+
+class Player:
+    """Makes the moves of one run, and tells what callers know between them."""
+
+    def __init__(
+        self,
+        world: World,
+        inputs: tuple[Json, ...],
+        faults: Collection[Fault],
+        quirks: Quirks,
+    ) -> None:
+        self._is_reworded = quirks.is_reworded
+        self.world = world
+        self.callers = Callers(inputs, world.recorder, quirks.is_endless)
+        self.applied: list[Move] = []
+        self.needed: set[Fault] = set()
+        self._faults = frozenset(faults)
+        self._running: int | None = None
+        self._read_is_fresh = True
+        self._numbers: dict[int, int] = {}
+
+    async def play(self, move: Move) -> None:
+        """Make the move if it applies and the faults allow it. Otherwise do nothing."""
+        if isinstance(move, Disturb):
+            await self._disturb(move)
+            return
+        view = await self.settle(foresees=False)
+        numbered = self.as_asked(self._renumbered(move, view), view)
+        needed = needs(numbered, view)
+        if needed is not None and needed <= self._faults:
+            self.needed |= needed
+            if not isinstance(move, Thaw | Expire | Skew | Heal):
+                self._numbers[move.call] = view.next_call
+            await self.make(numbered)
+
+    async def make(self, move: Move) -> None:
+        """Make a move that is known to apply, after `settle`."""
+        world = self.world
+        assert not isinstance(move, Disturb)
+        if isinstance(move, Start) and move.call == world.setup.pause_before:
+            world.trace.append((0, "pause"))
+            world.recorder.record(Paused())
+            world.advance_clock(PAUSE_SECONDS)
+        self._note(move)
+        match move:
+            case Thaw():
+                self._running = move.call
+            case Expire():
+                world.trace.append((0, "expire"))
+                await world.pass_time(EXPIRY_SECONDS)
+            case Skew():
+                world.trace.append((0, f"skew {move.worker} {move.seconds}"))
+                world.skews[move.worker] = move.seconds
+            case Heal():
+                world.cut.remove(move.worker)
+            case _:
+                world.in_flight[move.call] = InFlight(move.worker, unsent=self.callers.send(move))
+                self._running, self._read_is_fresh = move.call, False
+
+    async def settle(self, foresees: bool = True) -> View:
+        """Let the running call go as far as it can, and look at what callers may do then."""
+        world = self.world
+        upcoming: tuple[Gate, ...] = ()
+        running, if_frozen = self._running, None
+        if running is not None:
+            if_frozen = self._view_if_frozen(running) if foresees else None
+            upcoming = (await self._drive(None)).passed
+        await world.poll()
+        if not world.in_flight and not self._read_is_fresh:
+            world.cut.clear()
+            self.callers.see(await self.read(Order("read", with_past="edit" in self._faults)))
+            self._read_is_fresh = True
+        standings = {n: flight.standing for n, flight in world.in_flight.items() if flight.standing}
+        return self._view(standings, upcoming, None if running in standings else if_frozen)
+
+    def _view_if_frozen(self, call: int) -> View | None:
+        """Only if the ending would thaw it first, and a freeze would hold up no other call."""
+        first, *others = self.world.in_flight.items()
+        if first[0] != call or self.world.cut:
+            return None
+        standings = {call: _FROZEN}
+        for number, other in others:
+            # Async calls of one worker share a thread.
+            shares_loop = self.world.setup.use_async and other.worker == first[1].worker
+            standing = other.standing
+            if shares_loop or not (standing and standing.can_move) or standing.waits_on_row:
+                return None
+            standings[number] = standing
+        return self._view(standings)
+
+    def _view(
+        self,
+        standings: dict[int, Standing],
+        upcoming: tuple[Gate, ...] = (),
+        if_frozen: View | None = None,
+    ) -> View:
+        world = self.world
+        waits_on_row = any(standing.waits_on_row for standing in standings.values())
+        last_read = self.callers.last_read
+        return View(
+            upcoming=upcoming,
+            next_call=len(self.callers.sent) + 1,
+            busy_workers=tuple(flight.worker for flight in world.in_flight.values()),
+            thawable=tuple(
+                number
+                for number, standing in standings.items()
+                if standing.can_move and (standing.in_transaction or not waits_on_row)
+            ),
+            sendable_input=self.callers.sendable_input(bool(standings)),
+            open_questions=tuple(question for question, _ in self.callers.open),
+            takes_one_answer=world.traits.takes_one_answer,
+            may_continue=world.traits.may_continue,
+            owes_bare_answer=self.callers.owes_bare_answer(),
+            unfinished=bool(standings) or not (last_read.finished or last_read.checkpoint is None),
+            resumes=self.callers.resumes(),
+            landmarks=self.callers.landmarks(),
+            cut_workers=tuple(sorted(world.cut)),
+            waits_on_row=waits_on_row,
+            if_frozen=if_frozen,
+        )
+
+    async def read(self, order: Order) -> Snapshot:
+        world = self.world
+        world.in_flight[_READ] = InFlight("A", unsent=order)
+        snapshot = (await world.drive(_READ)).snapshot
+        if snapshot is not None:
+            return snapshot
+        ended = world.recorder.events[-1]
+        if isinstance(ended, CallEnded) and ended.call == _READ:
+            world.recorder.events[-1] = Stuck("a read raises", f"{ended.error}: {ended.message}")
+        else:
+            world.recorder.record(Stuck("a read waits for ever"))
+        raise Unreadable
+
+    async def _disturb(self, move: Disturb) -> None:
+        world, call = self.world, self._running
+        needed = DISTURBANCE_NEEDS[move.do]
+        if call is None or not needed <= self._faults:
+            return
+        worker = world.in_flight[call].worker
+        if not (gate := (await self._drive(move)).reached):
+            return
+        self.needed |= needed
+        self.applied.append(move)
+        world.recorder.record(Disturbed(call, move.do, gate))
+        if needed:
+            world.trace.append((call, move.do))
+        then = DISTURBANCES[move.do].then
+        if then == "is killed":
+            await world.crash(worker)
+        elif then == "is cut off":
+            world.cut.add(worker)
+        if then != "goes on" or call not in world.in_flight:
+            self._running = None
+
+    async def _drive(self, disturb: Disturb | None) -> Progress:
+        call = self._running
+        assert call is not None
+        progress = await self.world.drive(call, *((disturb.at, disturb.do) if disturb else ()))
+        for report in progress.reports:
+            if isinstance(report, Returned):
+                self.callers.hear(report)
+            elif isinstance(report, Streamed):
+                self.callers.open = self.world.recorder.identify(report.shown, report.call)
+        if not progress.reached:
+            self._running = None
+            if call in self.world.in_flight:
+                self.world.recorder.record(Waiting(call))
+        return progress
+
+    def _note(self, move: Move) -> None:
+        self.applied.append(move)
+        self.world.recorder.record(Moved(move))
+
+    def as_asked(self, move: Move, view: View) -> Move:
+        """A caller answers the wording that this run has shown."""
+
+        def reworded(reply: Reply) -> Reply:
+            meant = [one for one in view.open_questions if one.task.path == reply.task]
+            if len(meant) == 1 and not reply.is_for(meant[0]) and self._is_reworded(meant[0]):
+                return replace(reply, question=meant[0].payload)
+            return reply
+
+        if not isinstance(move, Resume):
+            return move
+        replies = tuple(map(reworded, move.replies))
+        return move if replies == move.replies else replace(move, replies=replies)
+
+    def _renumbered(self, move: Move, view: View) -> Move:
+        """Calls count from 1 without gaps, whichever earlier moves were dropped."""
+        match move:
+            case Expire() | Skew() | Heal() | Disturb():
+                return move
+            case Thaw():
+                call = self._numbers.get(move.call, -1)
+            case Resend():
+                return replace(move, call=view.next_call, of=self._numbers.get(move.of, -1))
+            case _:
+                call = view.next_call
+        return move if call == move.call else replace(move, call=call)

@@ -1,1 +1,0 @@
-"""The gate's side of a worker. Only this subpackage imports LangGraph."""

@@ -1,1 +1,0 @@
-"""What each `--guard` name means to a worker."""

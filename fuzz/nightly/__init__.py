@@ -1,1 +1,0 @@
-"""Long searches: baselines, what earlier nights left, and work split among processes."""

@@ -1,0 +1,172 @@
+"""The orders and reports of a worker whose calls drive a graph."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from thawline.models.history import CallKind, Checkpoint, Status
+from thawline.models.tools import ToolLeft, ToolsOffered
+from thawline.models.values import Json
+
+
+@dataclass(frozen=True)
+class Shown:
+    """A question as a caller gets it."""
+
+    id: str
+    payload: Json
+    original: str
+    """The question itself, in a form that only workers read."""
+
+
+@dataclass(frozen=True)
+class Order:
+    """A call to start. A `read` passes no gates."""
+
+    kind: CallKind | Literal["read"]
+    input: Json = None
+    answers: tuple[tuple[Shown, Json], ...] = ()
+    by_id: bool = True
+    pinned: Json = None
+    """The `configurable` of an earlier checkpoint."""
+    with_past: bool = False
+    with_stored: bool = False
+    ledger: tuple[tuple[str, str], ...] | None = None
+    """Check the user's invariants against the state and these effects, by name and `as_given`."""
+
+
+@dataclass(frozen=True)
+class RunBegan:
+    call: int
+    with_input: bool
+
+
+@dataclass(frozen=True)
+class RootLoaded:
+    call: int
+    checkpoint: str | None
+    step: int
+
+
+@dataclass(frozen=True)
+class TaskEntered:
+    call: int
+    namespace: str
+    parent: str
+    """The namespace of the task that this one runs inside, if any."""
+    segment: str
+    step: int
+    is_call: bool = False
+    """Whether it is a `@task` that its parent called."""
+
+
+@dataclass(frozen=True)
+class Raised:
+    """An `interrupt()` raised."""
+
+    call: int
+    namespace: str
+    position: int
+    shown: Shown
+
+
+@dataclass(frozen=True)
+class Heard:
+    """An `interrupt()` returned."""
+
+    call: int
+    namespace: str
+    position: int
+    payload: Json
+    value: Json
+
+
+@dataclass(frozen=True)
+class Performed:
+    """An effect ran."""
+
+    call: int
+    namespace: str
+    name: str
+    arguments: Json
+    key: str | None
+    as_given: str = ""
+    """The arguments with their ids and times, for invariants, in a form that only workers read."""
+    declared_as: str = ""
+    """Its FUNC, if `--effect` named it."""
+
+
+@dataclass(frozen=True)
+class Acted:
+    """A tool has changed the outside world, and now calls `interrupt()`."""
+
+    call: int
+    namespace: str
+    position: int
+    tool: str
+    how: str
+
+
+@dataclass(frozen=True)
+class PutSeen:
+    """A `put` began, or has taken effect for good."""
+
+    call: int
+    checkpoint: Checkpoint
+    is_done: bool
+
+
+@dataclass(frozen=True)
+class Streamed:
+    """The caller has seen these questions, and the call is still in flight."""
+
+    call: int
+    shown: tuple[Shown, ...]
+
+
+@dataclass(frozen=True)
+class Returned:
+    call: int
+    status: Status
+    value: Json = None
+    shown: tuple[Shown, ...] = ()
+    error: str = ""
+    message: str = ""
+
+
+@dataclass(frozen=True)
+class Earlier:
+    """A checkpoint in the thread's history."""
+
+    configurable: Json
+    step: int
+    values: Json
+    next: tuple[str, ...]
+    shown: tuple[Shown, ...]
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    checkpoint: str | None
+    values: Json
+    shown: tuple[Shown, ...]
+    next: tuple[str, ...]
+    finished: bool
+    past: tuple[Earlier, ...] = ()
+    stored: tuple[Checkpoint, ...] = ()
+    violations: tuple[tuple[str, str], ...] = ()
+
+
+GraphReport: TypeAlias = (
+    RunBegan
+    | RootLoaded
+    | TaskEntered
+    | Raised
+    | Heard
+    | Performed
+    | Acted
+    | ToolsOffered
+    | ToolLeft
+    | PutSeen
+    | Streamed
+    | Returned
+)

@@ -1,0 +1,1 @@
+"""Learns what a user's graph should do, from its undisturbed runs."""

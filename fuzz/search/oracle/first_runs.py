@@ -1,0 +1,121 @@
+"""The undisturbed runs that come before any search of a user's graph."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from thawline.fuzz.config.plan import Plan
+from thawline.fuzz.driver.runner import Runner
+from thawline.fuzz.driver.testbed import Testbed
+from thawline.fuzz.search.goals import races_along
+from thawline.fuzz.search.oracle.conversations import Conversations
+from thawline.fuzz.search.oracle.learned_model import AppFails, LearnedModel
+from thawline.fuzz.search.oracle.serial import SerialOracle
+from thawline.models.moves import Setup
+from thawline.models.run import Run
+from thawline.models.values import Json, canonical
+
+Result = TypeVar("Result")
+
+# How LangGraph and LangChain say that a part exists only for the other kind of call.
+_WRONG_MODE = ("TypeError", "NotImplementedError", "InvalidStateError")
+
+
+@dataclass(frozen=True)
+class Survey:
+    conversations: tuple[Json, ...]
+    tools: Conversations
+
+
+class FirstRuns:
+    """They decide between sync and async calls, and find the conversations worth a search."""
+
+    def __init__(self, testbed: Testbed, runner: Runner, plan: Plan) -> None:
+        self.on_run: Callable[[], None] = lambda: None
+        self._testbed = testbed
+        self._runner = runner
+        self._target = plan.target
+        self._models: dict[tuple[bool, str], LearnedModel] = {}
+        self._tools = Conversations(())
+        self._surveys: dict[frozenset[str], Survey] = {}
+        ready = runner.ready
+        wanted = ready.traits.prefers_async or "cancel" in plan.faults
+        self._modes = [m for m in (wanted, not wanted) if (ready.async_ if m else ready.sync)]
+
+    def model(self, conversation: Json) -> LearnedModel:
+        key = self._modes[0], canonical(conversation)
+        if key not in self._models:
+            return self._in_a_mode_that_works(lambda: self._learn(conversation))
+        return self._models[key]
+
+    def survey(self, skipped: Collection[str]) -> Survey:
+        """The stand-in model leaves the `skipped` tools alone."""
+        if (key := frozenset(skipped)) not in self._surveys:
+            self._surveys[key] = self._in_a_mode_that_works(lambda: self._survey(skipped))
+        return self._surveys[key]
+
+    def _in_a_mode_that_works(self, work: Callable[[], Result]) -> Result:
+        modes = self._modes
+        outcomes: dict[bool, Result] = {}
+        failures: list[AppFails] = []
+        for mode in modes:
+            self._modes = [mode]
+            try:
+                outcomes[mode] = work()
+            except AppFails as failure:
+                failures.append(failure)
+                if failure.error not in _WRONG_MODE:
+                    break
+            else:
+                if not any("NotImplementedError" in one for one in self._tools.errors.values()):
+                    outcomes = {mode: outcomes[mode]}
+                    break
+        if not outcomes:
+            self._modes = modes
+            raise failures[0]
+        mode = next(iter(outcomes))
+        self._modes = [mode]
+        self._runner.ready = replace(self._runner.ready, sync=not mode, async_=mode)
+        return outcomes[mode]
+
+    def _learn(self, conversation: Json) -> LearnedModel:
+        setup = Setup(use_async=self._modes[0], conversation=conversation)
+        inputs = self._target.inputs or ({},)
+        oracle = SerialOracle(self._testbed, self._runner, inputs, setup, self._hear)
+        model = LearnedModel(self._target, oracle)
+        self._models[setup.use_async, canonical(conversation)] = model
+        return model
+
+    def _hear(self, played: Run) -> None:
+        self._tools.hear(played.tool_reports)
+        self.on_run()
+
+    def _survey(self, skipped: Collection[str]) -> Survey:
+        """It begins with a model that calls no tool, and so learns which there are."""
+        tools = self._tools = Conversations(skipped)
+        working: list[LearnedModel] = []
+        failures: list[AppFails] = []
+        conversation: Json = []
+        while conversation is not None:
+            try:
+                model = self._learn(conversation)
+                working += [] if tools.is_probe else [model]
+                tools.succeeded()
+            except AppFails as failure:
+                failures.append(failure)
+                tools.failed(str(failure))
+            conversation = tools.next()
+        if not working:
+            raise failures[-1]
+        first, *others = working
+        if not tools.tools:  # Its cases then need no conversation.
+            first.reference.setup = replace(first.reference.setup, conversation=None)
+            self._models[self._modes[0], canonical(None)] = first
+        elif first.reference.setup.conversation == [] and others:
+            is_covered = _reach(first) <= set().union(*map(_reach, others))
+            working = others + [first] * (not is_covered)
+        return Survey(tuple(one.reference.setup.conversation for one in working), tools)
+
+
+def _reach(model: LearnedModel) -> set[object]:
+    return {goal for path in model.paths.scripts for goal in races_along(path, model.reference)}

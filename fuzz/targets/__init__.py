@@ -1,1 +1,0 @@
-"""What is fuzzed, and how a worker loads it."""

@@ -1,0 +1,46 @@
+"""What each disturbance in `models/faults.py` does inside the worker, while the call is held."""
+
+from collections.abc import Callable
+
+from thawline.fuzz.worker.calls import Hold, InjectedError, LiveCall
+from thawline.fuzz.worker.determinism.baton import BATON
+from thawline.fuzz.worker.gates.connections import Link
+
+
+def _nothing(call: LiveCall, hold: Hold, link: Link) -> None:
+    """The driver does it all: it leaves the call where it is, or kills the worker."""
+
+
+def _delay(call: LiveCall, hold: Hold, link: Link) -> None:
+    hold.delayed = True
+
+
+def _fail_before(call: LiveCall, hold: Hold, link: Link) -> None:
+    hold.error_before = InjectedError(f"thawline made `{hold.gate.label}` fail")
+
+
+def _fail_after(call: LiveCall, hold: Hold, link: Link) -> None:
+    hold.error_after = InjectedError(f"thawline made `{hold.gate.label}` fail after it took effect")
+
+
+def _partition(call: LiveCall, hold: Hold, link: Link) -> None:
+    link.cut()
+
+
+def _cancel(call: LiveCall, hold: Hold, link: Link) -> None:
+    assert call.cancel is not None
+    call.disturbed = True
+    call.cancel()
+    BATON.run(lambda: False)
+
+
+ACTIONS: dict[str, Callable[[LiveCall, Hold, Link], None]] = {
+    "freeze": _nothing,
+    "delay": _delay,
+    "crash": _nothing,
+    "fail-before": _fail_before,
+    "fail-after": _fail_after,
+    "partition": _partition,
+    "fail": _fail_before,
+    "cancel": _cancel,
+}

@@ -1,0 +1,1 @@
+"""Replaces threads, the event loop and the clock, so that a run repeats."""

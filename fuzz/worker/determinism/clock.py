@@ -1,0 +1,43 @@
+"""The worker's wall clock and randomness, which repeat from run to run."""
+
+import random
+import sys
+import uuid
+
+import time_machine
+
+from thawline.fuzz.protocol.control import EPOCH
+from thawline.fuzz.worker.determinism import threads
+
+# The one private of LangGraph that is touched: ids never go below the last one it made, so
+# without resetting it a pooled worker would ignore the clock being set back.
+_LAST_ID = "_last_v6_timestamp"
+
+_uuid_source = random.Random()
+
+
+def install() -> None:
+    """Call before anything imports `uuid4` by name."""
+    uuid.uuid4 = lambda: uuid.UUID(int=_uuid_source.getrandbits(128), version=4)
+
+
+class WallClock:
+    def __init__(self) -> None:
+        self.now = EPOCH
+        self.tick_seconds = 0.0
+        self._traveller = time_machine.travel(EPOCH, tick=False).start()
+
+    def set(self, now: float, skew: int) -> None:
+        self.now = now
+        self._traveller.move_to(now + skew)
+
+    def advance(self, seconds: float) -> None:
+        self.now += seconds
+        self._traveller.shift(seconds)
+
+
+def reseed(seed: str) -> None:
+    random.seed(seed)
+    _uuid_source.seed(f"uuid {seed}")
+    vars(sys.modules["langgraph.checkpoint.base.id"])[_LAST_ID] = None
+    threads.restart_numbering()

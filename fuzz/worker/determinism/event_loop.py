@@ -1,0 +1,145 @@
+"""Puts asyncio's event loops under the baton and on the virtual clock."""
+
+import asyncio
+import selectors
+from collections.abc import Callable
+from contextlib import suppress
+from contextvars import Context, copy_context
+from typing import Any
+from weakref import WeakSet
+
+from thawline.fuzz.worker.determinism.baton import BATON, Strand, Timer
+from thawline.fuzz.worker.determinism.threads import next_serial_number
+
+# How long to wait for a real socket. The baton is kept meanwhile, so that the reply is handled
+# at the same point of every run.
+SOCKET_WAIT_SECONDS = 4.0
+
+_selectors: "WeakSet[_Selector]" = WeakSet()
+made: "WeakSet[Loop]" = WeakSet()
+
+
+class _Selector(selectors.DefaultSelector):
+    def __init__(self) -> None:
+        super().__init__()
+        self._parked: Strand | None = None
+        self._pipe: int | None = None
+        self._awaited: set[int] = set()
+        self._noticed: list[tuple[selectors.SelectorKey, int]] = []
+        _selectors.add(self)
+
+    def register(self, fileobj: Any, events: int, data: Any = None) -> selectors.SelectorKey:
+        key = super().register(fileobj, events, data)
+        if self._pipe is None:  # The loop's own wake-up pipe comes first.
+            self._pipe = key.fd
+        else:
+            self._awaited.add(key.fd)
+        return key
+
+    def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
+        strand = BATON.strand
+        if strand is None:
+            return super().select(timeout)
+        if timeout == 0:
+            return []
+        # A socket that was just registered is about to speak. An older one may be idle for good.
+        self._awaited &= set(self.get_map())
+        if self._awaited:
+            events = super().select(SOCKET_WAIT_SECONDS)
+            self._awaited -= {key.fd for key, _ in events} or set(self._awaited)
+            if events:
+                return events
+        self._parked = strand
+        BATON.park(strand)
+        events, self._noticed = self._noticed, []
+        return events
+
+    def wake(self) -> None:
+        if self._parked is not None:
+            BATON.wake(self._parked)
+            self._parked = None
+
+    def listens(self) -> bool:
+        return self._parked is not None and len(self.get_map()) > 1
+
+    def notice(self, seconds: float) -> bool:
+        self._noticed = super().select(seconds)
+        if self._noticed:
+            self.wake()
+        return bool(self._noticed)
+
+
+def has_open_sockets() -> bool:
+    return any(selector.listens() for selector in _selectors)
+
+
+def wake_on_sockets(seconds: float) -> bool:
+    """For when nothing else can move: a task may await a reply on a connection that it keeps."""
+    return any(selector.listens() and selector.notice(seconds) for selector in list(_selectors))
+
+
+class _Numbered:
+    """Hashes by age, so that sets of futures have the same order in every run."""
+
+    _number: int | None = None
+
+    def __hash__(self) -> int:
+        if self._number is None:
+            self._number = next_serial_number()
+        return self._number
+
+
+class _Future(_Numbered, asyncio.Future[Any]):
+    pass
+
+
+class _Task(_Numbered, asyncio.Task[Any]):
+    pass
+
+
+class Loop(asyncio.SelectorEventLoop):
+    def __init__(self, selector: object = None) -> None:
+        self._turns = _Selector()
+        super().__init__(self._turns)
+        made.add(self)
+        self.set_task_factory(lambda loop, coro, **options: _Task(coro, loop=loop, **options))
+
+    def run_for_good(self) -> None:
+        while True:
+            # asyncio lets these out of the loop, after it has failed the task that raised them.
+            with suppress(SystemExit, KeyboardInterrupt):
+                self.run_forever()
+
+    def create_future(self) -> asyncio.Future[Any]:
+        return _Future(loop=self)
+
+    def call_soon_threadsafe(  # type: ignore[override]
+        self, callback: Callable[..., object], *args: Any, context: Context | None = None
+    ) -> asyncio.Handle:
+        handle = self.call_soon(callback, *args, context=context)
+        self._turns.wake()
+        return handle
+
+    def call_at(  # type: ignore[override]
+        self,
+        when: float,
+        callback: Callable[..., object],
+        *args: Any,
+        context: Context | None = None,
+    ) -> asyncio.TimerHandle:
+        context = context or copy_context()
+        handle = asyncio.TimerHandle(when, callback, args, self, context)
+
+        def fire() -> None:
+            self.call_soon_threadsafe(
+                lambda: handle.cancelled() or callback(*args), context=context
+            )
+
+        BATON.timers.append(Timer(when, fire, lambda: handle.cancelled() or self.is_closed()))
+        return handle
+
+
+def install() -> None:
+    """Make `asyncio.run` in an app use such a loop too."""
+    for module in (asyncio, asyncio.events):
+        vars(module)["new_event_loop"] = Loop

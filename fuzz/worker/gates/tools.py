@@ -1,0 +1,99 @@
+"""Counts each run of a LangChain tool as an effect."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from functools import wraps
+from typing import Any
+
+from langchain_core.messages import ToolMessage
+from langchain_core.tools import BaseTool
+from langchain_core.utils.pydantic import get_fields
+from langgraph.errors import GraphBubbleUp, GraphInterrupt
+
+from thawline.fuzz.worker.calls import gated_call, reports
+from thawline.fuzz.worker.gates.effects import aperform, key_argument, perform
+from thawline.fuzz.worker.importing import cut_short, explain
+from thawline.models.tools import ToolLeft
+
+names: set[str] = set()
+"""Of every tool that has been made, and has a body."""
+
+
+def install(read_only: Collection[str]) -> None:
+    run, arun, init = BaseTool.run, BaseTool.arun, BaseTool.__init__
+
+    @wraps(init)
+    def noting(tool: BaseTool, *args: Any, **kwargs: Any) -> None:
+        init(tool, *args, **kwargs)
+        if getattr(tool, "func", True) or getattr(tool, "coroutine", None):
+            names.add(tool.name)
+
+    @wraps(run)
+    def gated(tool: BaseTool, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
+        def body() -> Any:
+            with _reporting_errors(tool):
+                return _reported(tool, run(tool, tool_input, *args, **kwargs))
+
+        if tool.name in read_only:
+            return body()
+        arguments, key = key_argument(tool.name, _arguments(tool, tool_input))
+        return _as_message(perform(tool.name, arguments, body, key, is_tool=True), tool, kwargs)
+
+    @wraps(arun)
+    async def agated(tool: BaseTool, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
+        async def body() -> Any:
+            with _reporting_errors(tool):
+                return _reported(tool, await arun(tool, tool_input, *args, **kwargs))
+
+        if tool.name in read_only:
+            return await body()
+        arguments, key = key_argument(tool.name, _arguments(tool, tool_input))
+        result = await aperform(tool.name, arguments, body, key, is_tool=True)
+        return _as_message(result, tool, kwargs)
+
+    for name, replacement in (("run", gated), ("arun", agated), ("__init__", noting)):
+        setattr(BaseTool, name, replacement)
+
+
+@contextmanager
+def _reporting_errors(tool: BaseTool) -> Iterator[None]:
+    try:
+        yield
+    except GraphBubbleUp as signal:
+        _report(ToolLeft(tool.name, "asked" if isinstance(signal, GraphInterrupt) else "returned"))
+        raise
+    except Exception as error:
+        _report(ToolLeft(tool.name, "raised", f"{type(error).__name__}: {explain(error)}"))
+        raise
+
+
+def _reported(tool: BaseTool, result: Any) -> Any:
+    """A tool may have LangChain turn its error into a message."""
+    if not (isinstance(result, ToolMessage) and result.status == "error"):
+        _report(ToolLeft(tool.name, "returned"))
+    elif tool.handle_tool_error or tool.handle_validation_error:
+        _report(ToolLeft(tool.name, "raised", f"an error: {result.content}"))
+    else:
+        _report(ToolLeft(tool.name, "returned", cut_short(result.text, 120) or "an error"))
+    return result
+
+
+def _report(left: ToolLeft) -> None:
+    if gated_call():
+        reports.append(left)
+
+
+def _arguments(tool: BaseTool, tool_input: Any) -> dict[str, Any]:
+    """Those that the model chose, without the state and runtime that LangGraph injects."""
+    if not isinstance(tool_input, dict):
+        return {"input": tool_input}
+    schema: Any = tool.tool_call_schema
+    chosen = schema.get("properties", {}) if isinstance(schema, dict) else get_fields(schema)
+    return {name: value for name, value in tool_input.items() if name in chosen}
+
+
+def _as_message(result: Any, tool: BaseTool, kwargs: dict[str, Any]) -> Any:
+    """A guard that skips the tool has no result, yet the tool call needs its message."""
+    if result is None and (call_id := kwargs.get("tool_call_id")):
+        return ToolMessage("", tool_call_id=call_id, name=tool.name)
+    return result

@@ -1,0 +1,66 @@
+"""Says how a call ended, from what it returned or raised."""
+
+import asyncio
+from collections.abc import Iterator
+from typing import Any
+
+import psycopg
+from langgraph.errors import EmptyInputError, InvalidUpdateError
+
+from thawline.fuzz.protocol.graph import Order, Returned
+from thawline.fuzz.worker.calls import InjectedError, LiveCall
+from thawline.fuzz.worker.importing import explain
+from thawline.fuzz.worker.loading.handlers import HandlerRefused, Opaque
+from thawline.fuzz.worker.to_json import plain, show
+from thawline.guards import AlreadyAnswered, NotAccepted, OutcomeUnknown
+from thawline.models.history import UNSEEN, Status
+
+
+def returned(call: LiveCall, order: Order, result: Any) -> Returned:
+    if order.kind in ("update", "delete"):
+        return Returned(call.id, "ok")
+    if isinstance(result, Opaque):
+        if call.graph_error is not None:  # A handler may turn it into a response.
+            return raised(call, order, call.graph_error)
+        status: Status = "unknown" if call.disturbed or call.met_error else "ok"
+        return Returned(call.id, status, UNSEEN, tuple(call.asking.values()))
+    questions = ()
+    if isinstance(result, dict) and "__interrupt__" in result:
+        result = dict(result)
+        questions = result.pop("__interrupt__")
+    return Returned(call.id, "ok", plain(result), tuple(map(show, questions)))
+
+
+def raised(call: LiveCall, order: Order, error: BaseException) -> Returned:
+    status = _status(call, order, error)
+    return Returned(call.id, status, error=type(error).__name__, message=plain(explain(error)))
+
+
+def _status(call: LiveCall, order: Order, error: BaseException) -> Status:
+    if isinstance(error, NotAccepted | AlreadyAnswered) or _langgraph_refused(order, error):
+        return "refused"
+    if isinstance(error, HandlerRefused):
+        return "unknown" if call.has_acted else "refused"
+    for cause in _causes(error):
+        if isinstance(cause, OutcomeUnknown | InjectedError):
+            return "unknown"
+        if call.disturbed and isinstance(cause, psycopg.Error | asyncio.CancelledError):
+            return "unknown"
+    return "error"
+
+
+def _langgraph_refused(order: Order, error: BaseException) -> bool:
+    if isinstance(error, EmptyInputError):
+        return order.kind != "invoke"
+    if isinstance(error, InvalidUpdateError):
+        return order.kind == "update"
+    return isinstance(error, RuntimeError) and "pending interrupt" in str(error)
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        if isinstance(error, BaseExceptionGroup):
+            for member in error.exceptions:
+                yield from _causes(member)
+        error = error.__cause__ or error.__context__

@@ -1,0 +1,127 @@
+"""A worker whose calls drive a graph."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from typing import Any
+
+from thawline.fuzz.config.target import is_users
+from thawline.fuzz.errors import UsageError
+from thawline.fuzz.protocol.control import Begin, Drive, Load, Progress, Ready
+from thawline.fuzz.protocol.graph import Order
+from thawline.fuzz.worker.calls import LiveCall, reports
+from thawline.fuzz.worker.confinement import open_files, own_sql, refusals
+from thawline.fuzz.worker.confinement.firewall import Network
+from thawline.fuzz.worker.gates import saver as saver_gates
+from thawline.fuzz.worker.gates.nodes import Watcher, watcher
+from thawline.fuzz.worker.graph import call_status
+from thawline.fuzz.worker.graph.assembly import Assembly, LoadedParts
+from thawline.fuzz.worker.graph.read_state import read
+from thawline.fuzz.worker.host import Host
+from thawline.fuzz.worker.importing import blamed_on
+from thawline.fuzz.worker.loading.savers import SHALLOW_CLASSES, STOCK_CLASSES
+from thawline.models.moves import Setup
+
+
+class GraphHost(Host):
+    """Loads the app, and turns each order of the driver into a call on its graph."""
+
+    def __init__(self, load: Load) -> None:
+        super().__init__(load)
+        self._assemblies: dict[bool, Assembly] = {}
+        self._retired: list[Assembly] = []
+        for saver_class in (*STOCK_CLASSES, *SHALLOW_CLASSES):
+            saver_gates.install(saver_class)
+        target = load.target
+        if is_users(target.app):
+            self.link.network = Network(load.access.dsn, target.allow)
+            if load.access.is_shared:
+                self.link.check_statement = own_sql.refuse
+        with self._naming_refusals():
+            self._parts: LoadedParts = self.do(False, lambda: LoadedParts(target, load.access))
+            modes = self._parts.savers.modes()
+            with blamed_on(f"setting up --saver {target.saver} and --guard {target.guard}"):
+                assembly = self._assembly(modes[0], load.create_tables)
+            if is_users(target.app):
+                assembly.build(Setup(use_async=modes[0]), self.do, load.create_tables)
+        self.ready = Ready(
+            sync=False in modes,
+            async_=True in modes,
+            stock_tables=self._parts.savers.is_stock,
+            keeps_lineage=not isinstance(assembly.saver, SHALLOW_CLASSES),
+            traits=self._parts.app.traits(),
+            libraries=self.libraries(),
+        )
+        self._removed_at_load = open_files.removed_files() if load.confinement else None
+        self._holds_removed_file = False
+
+    def prepare(self, begin: Begin) -> None:
+        if self._removed_at_load is not None:
+            self._holds_removed_file = not open_files.removed_files() <= self._removed_at_load
+        self._retire_cut_assemblies()
+        for assembly in self._retired:
+            with suppress(Exception):  # Its connections are broken.
+                self.do(assembly.use_async, assembly.close)
+        self._retired.clear()
+        assembly = self._assembly(begin.setup.use_async)
+        assembly.build(begin.setup, self.do)
+        self._parts.app.begin_run(assembly.graph, begin, self.do)
+
+    def drive(self, drive: Drive) -> Progress:
+        progress = super().drive(drive)
+        if refusals.last:
+            # A pool connects on threads of its own, and its caller merely times out.
+            failed = any(
+                getattr(report, "error", "") == "PoolTimeout" for report in progress.reports
+            )
+            if refusals.met_by_a_call or failed:
+                raise UsageError(refusals.last)
+        return replace(progress, holds_removed_file=self._holds_removed_file)
+
+    @contextmanager
+    def _naming_refusals(self) -> Iterator[None]:
+        try:
+            yield
+        except UsageError as error:
+            if not refusals.last or refusals.last in str(error):
+                raise
+            raise UsageError(f"{error}; before that, {refusals.last}") from None
+
+    def start(self, number: int, order: Order) -> None:
+        begin = self.begin
+        self._retire_cut_assemblies()
+        assembly = self._assembly(begin.setup.use_async)
+        assembly.build(begin.setup, self.do)
+        call = LiveCall(
+            number, begin.thread_id, gated=order.kind != "read", guarding=assembly.guarding
+        )
+
+        def body() -> Any:
+            if order.kind == "read":
+                return read(assembly, assembly.config(begin), order)
+            watcher.set(Watcher(call))
+            return assembly.carry_out(order, begin)
+
+        def finish(result: Any, error: BaseException | None) -> None:
+            if error is not None:
+                reports.append(call_status.raised(call, order, error))
+            elif order.kind == "read":
+                self.snapshot = result
+            else:
+                reports.append(call_status.returned(call, order, result))
+
+        self.launch_call(call, assembly.use_async, body, finish)
+
+    def _retire_cut_assemblies(self) -> None:
+        """Calls in flight keep the broken connections; new ones get new connections."""
+        if self.link.was_cut:
+            self.link.was_cut = False
+            self._retired += self._assemblies.values()
+            self._assemblies.clear()
+
+    def _assembly(self, use_async: bool, create_tables: bool = False) -> Assembly:
+        if use_async not in self._assemblies:
+            assembly = Assembly(self._parts, use_async)
+            self.do(use_async, lambda: assembly.open(create_tables))
+            self._assemblies[use_async] = assembly
+        return self._assemblies[use_async]

@@ -1,0 +1,1 @@
+"""Puts a guard round an app, as its user would."""

@@ -1,0 +1,1 @@
+"""Imports the app and its saver, and replaces what must not run."""

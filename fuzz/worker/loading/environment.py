@@ -1,0 +1,64 @@
+"""Sets a user's app's environment, and tells the driver of the secrets that it has."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from thawline.fuzz.config import secrets
+from thawline.fuzz.config.target import Target
+from thawline.fuzz.protocol.control import SecretsFound
+from thawline.fuzz.worker import channel
+from thawline.fuzz.worker.confinement import audit
+
+_ENV_FILE = re.compile(r"(^|/)\.env(\.[\w.-]+)?$|\.env$")
+_SETTINGS = (".yaml", ".yml", ".toml", ".json", ".ini", ".cfg", ".conf")
+_SETTINGS_BYTES_MAX = 100_000
+_TEMPLATES = (".example", ".sample", ".template")
+
+
+class Environment:
+    def __init__(self, target: Target, url: str) -> None:
+        self.context: Any = target.context
+        self._target = target
+        self._url = url
+        self._files: set[Path] = set()
+
+    @contextmanager
+    def loading(self, listed: Path | dict[str, str]) -> Iterator[None]:
+        """`listed` yields to the real environment, and that to `--env`."""
+        if isinstance(listed, Path):
+            self._read(listed)
+            listed = secrets.read_env_file(listed)
+        os.environ.update({name: text for name, text in listed.items() if name not in os.environ})
+        os.environ.update({k: v.replace("{dsn}", self._url) for k, v in self._target.env.items()})
+        self._tell()
+        self._read(Path(".env"))
+        audit.listen(["open"], self._note_file)
+        try:
+            yield
+        finally:
+            self._tell()  # The app may have set more.
+
+    def _tell(self) -> None:
+        inherited = secrets.in_environment({"dsn": self._url, **os.environ})
+        channel.send(SecretsFound(inherited | secrets.in_target(self._target, self.context)))
+
+    def _note_file(self, event: str, arguments: tuple[Any, ...]) -> None:
+        """An app may read such a file into its settings, and leave the environment alone."""
+        name = "" if isinstance(arguments[0], int) else os.fsdecode(arguments[0])
+        if _ENV_FILE.search(name) and not name.endswith(_TEMPLATES):
+            self._read(Path(name))
+        elif name.endswith(_SETTINGS) and "site-packages" not in name:
+            self._read(Path(name), is_env_file=False)
+
+    def _read(self, file: Path, is_env_file: bool = True) -> None:
+        if file.absolute() not in self._files and os.path.isfile(file):
+            self._files.add(file.absolute())
+            with suppress(OSError):
+                if is_env_file:
+                    channel.send(SecretsFound(secrets.in_env_file(file, self._target)))
+                elif file.stat().st_size <= _SETTINGS_BYTES_MAX:
+                    channel.send(SecretsFound(secrets.in_settings_file(file, self._target)))

@@ -1,0 +1,114 @@
+"""Turns whatever the user names as TARGET into a graph on the run's own saver and store."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import AsyncExitStack, ExitStack
+from pathlib import Path
+from typing import Any
+
+from langgraph.graph import StateGraph
+from langgraph.pregel import Pregel
+
+from thawline.fuzz.errors import UsageError
+from thawline.fuzz.files import read_json
+from thawline.fuzz.worker.importing import add_to_path, blamed_on, import_object
+from thawline.fuzz.worker.loading.handlers import call_by_name, check_parameters
+
+Do = Callable[[bool, Callable[[], Any]], Any]
+"""Does work on the worker's loop, or else on a thread, and gives its result."""
+
+_SAVER_NAMES = ("checkpointer", "saver", "checkpoint_saver", "memory")
+_OFFERED = (*_SAVER_NAMES, "store", "config")
+
+
+def resolve(app: str) -> tuple[str, Path | dict[str, str]]:
+    """For `langgraph.json[:graph]`, put what it lists on the path.
+
+    Gives the graph's own FUNC, and the variables for it or the file that holds them.
+    """
+    file, _, name = (app, "", "") if app.endswith(".json") else app.rpartition(":")
+    if not file.endswith(".json"):
+        return app, {}
+    path = Path(file)
+    manifest = read_json(path)
+    graphs = manifest.get("graphs") if isinstance(manifest, dict) else None
+    if not isinstance(graphs, dict) or not graphs:
+        raise UsageError(f'{file} lists no "graphs"')
+    if not name and len(graphs) == 1:
+        (name,) = graphs
+    if name not in graphs:
+        raise UsageError(f"name one of the graphs, as {file}:GRAPH: {', '.join(graphs)}")
+    entry = graphs[name].get("path") if isinstance(graphs[name], dict) else graphs[name]
+    if not isinstance(entry, str):
+        raise UsageError(f"{file} gives no path for the graph `{name}`")
+    dependencies = manifest.get("dependencies")
+    for dependency in (".", *(dependencies if isinstance(dependencies, list) else ())):
+        for folder in (path.parent / str(dependency), path.parent / str(dependency) / "src"):
+            if folder.is_dir():
+                add_to_path(folder)
+    spec, listed = str(path.parent / entry) if ".py:" in entry else entry, manifest.get("env")
+    if isinstance(listed, str) and (path.parent / listed).is_file():
+        return spec, path.parent / listed
+    return spec, {k: str(v) for k, v in listed.items()} if isinstance(listed, dict) else {}
+
+
+class GraphSource:
+    def __init__(self, spec: str) -> None:
+        self._spec = spec
+        self._object = import_object(spec)
+        self._stack = ExitStack()
+        self._astack = AsyncExitStack()
+        if not isinstance(self._object, Pregel | StateGraph):
+            if not callable(self._object) or inspect.isclass(self._object):
+                raise self._no_graph(self._object)
+            check_parameters(self._object, _OFFERED, f"the factory {spec}")
+
+    def make(self, saver: Any, store: Any, config: Any, do: Do) -> Pregel[Any, Any, Any, Any]:
+        made = self._object
+        with blamed_on(self._spec):
+            if not isinstance(made, Pregel | StateGraph):
+                offered = dict.fromkeys(_SAVER_NAMES, saver) | {"store": store, "config": config}
+                made = do(False, lambda: self._enter(call_by_name(self._object, offered)))
+                if inspect.isawaitable(made) or hasattr(made, "__aenter__"):
+                    made = do(True, lambda: self._aenter(made))
+            if isinstance(made, StateGraph):
+                made = made.compile()
+        if not isinstance(made, Pregel):
+            raise self._no_graph(made)
+        return made
+
+    def _enter(self, made: Any) -> Any:
+        return self._stack.enter_context(made) if hasattr(made, "__enter__") else made
+
+    async def _aenter(self, made: Any) -> Any:
+        made = await made if inspect.isawaitable(made) else made
+        return await self._astack.enter_async_context(made) if hasattr(made, "__aenter__") else made
+
+    def _no_graph(self, found: object) -> UsageError:
+        return UsageError(
+            f"{self._spec} gives a {type(found).__name__}, not a graph, a builder,"
+            " an @entrypoint or a function that returns one"
+        )
+
+
+def parts_of(graph: Any, prefix: str = "") -> Iterator[tuple[str, tuple[str, ...]]]:
+    """The path of each node, in subgraphs too, with the tools that it runs."""
+    for name, node in graph.nodes.items():
+        if not name.startswith("__"):
+            yield prefix + name, tuple(getattr(node.bound, "tools_by_name", ()))
+    for name, inner in graph.get_subgraphs():
+        if isinstance(inner, Pregel):
+            yield from parts_of(inner, f"{prefix}{name}/")
+
+
+def has_async_parts(graph: Any) -> bool:
+    """Whether some node or tool exists only as a coroutine."""
+    for node in graph.nodes.values():
+        runnable = node.bound
+        tools = getattr(runnable, "tools_by_name", {}).values()
+        parts = (runnable, *getattr(runnable, "steps", ()), *tools)
+        if any(getattr(part, "func", True) is None for part in parts):
+            return True
+    return any(
+        has_async_parts(inner) for _, inner in graph.get_subgraphs() if isinstance(inner, Pregel)
+    )

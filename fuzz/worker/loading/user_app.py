@@ -1,0 +1,193 @@
+"""The user's app as a worker holds it: imported unmodified, with its doors to the world shut."""
+
+import copy
+import inspect
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import psycopg
+from langchain_core.runnables import RunnableConfig
+from langgraph.store.memory import InMemoryStore
+from langgraph.store.postgres import PostgresStore
+from psycopg.conninfo import conninfo_to_dict
+
+from thawline.fuzz.config.target import Target
+from thawline.fuzz.errors import UsageError
+from thawline.fuzz.postgres.server import NO_OWN_DATABASE
+from thawline.fuzz.protocol.control import Access, AppTraits, Begin
+from thawline.fuzz.worker.gates import acts, effects, tools
+from thawline.fuzz.worker.guard_adapters.base import Guarding, Request, Saver
+from thawline.fuzz.worker.importing import blamed_on, explain, import_object
+from thawline.fuzz.worker.loading import chat_models, node_cache, substitutes
+from thawline.fuzz.worker.loading import handlers as handling
+from thawline.fuzz.worker.loading.app import Ledger, LoadedApp
+from thawline.fuzz.worker.loading.environment import Environment
+from thawline.fuzz.worker.loading.graph_source import (
+    Do,
+    GraphSource,
+    has_async_parts,
+    parts_of,
+    resolve,
+)
+from thawline.fuzz.worker.loading.savers import connect_options
+from thawline.models.moves import Setup
+
+_STORE_ITEMS_MAX = 10_000
+
+
+class UserApp(LoadedApp):
+    def __init__(self, target: Target, access: Access) -> None:
+        self._target = target
+        self._access = access
+        self._url = as_url(access.dsn)
+        self._prefers_async = False
+        self._parts: dict[str, tuple[str, ...]] = {}
+        self._config = _as_config(target.config)
+        self._environment = Environment(target, self._url)
+        spec, variables = resolve(target.app)
+        chat_models.install(target.replies)
+        tools.install(target.read_only)
+        acts.install(bool(target.allow))
+        node_cache.install(Path(access.folder, "cache"))
+        effects.settings.has_invariants = bool(target.invariants)
+        with self._environment.loading(variables):
+            self._effects = substitutes.install(target.effects, target.stubs)
+            self._note_keys()
+            self._source = GraphSource(spec)
+            self._handlers = handling.load_handlers(target.handlers) if target.handlers else None
+            if access.is_shared:
+                self._check_it_gets_no_dsn()
+            self._invariants = {spec: import_object(spec) for spec in target.invariants}
+            for name, invariant in self._invariants.items():
+                handling.check_parameters(invariant, ("ledger", "state"), f"--invariant {name}")
+            if target.context_from:
+                context = import_object(target.context_from)
+                with blamed_on(f"--context {target.context_from}"):
+                    self._environment.context = context() if callable(context) else context
+
+    def _check_it_gets_no_dsn(self) -> None:
+        """Another driver, or a child process, would send its SQL unseen."""
+        functions = filter(None, (getattr(self._handlers, role, None) for role in handling.ROLES))
+        if any("dsn" in inspect.signature(function).parameters for function in functions):
+            raise UsageError(f"a handler takes `dsn`, so {NO_OWN_DATABASE}")
+
+    def _note_keys(self) -> None:
+        for text in self._target.effect_keys:
+            effect, equals, argument = text.partition("=")
+            known = [one.signature.parameters for one in self._effects if one.name == effect]
+            if not equals or (known and not any(argument in names for names in known)):
+                raise UsageError(f"--effect-key {text} should name an effect and its argument")
+            effects.settings.key_arguments[effect] = argument
+
+    def open_store(self, stack: ExitStack, create_tables: bool) -> Any:
+        connection: Any = psycopg.connect(self._access.dsn, **connect_options(self._access))
+        stack.callback(connection.close)
+        store = PostgresStore(connection)  # Its async methods run the sync ones on a thread.
+        if create_tables:
+            store.setup()
+        return store
+
+    def build(self, saver: Saver, store: Any, setup: Setup, do: Do, is_first: bool) -> Any:
+        graph = self._source.make(saver, store, self.config("thawline", None), do)
+        if is_first and isinstance(graph.store, InMemoryStore):
+            items = graph.store.search((), limit=_STORE_ITEMS_MAX)
+            do(False, lambda: [store.put(item.namespace, item.key, item.value) for item in items])
+        self.attach(graph, saver, store)
+        self._prefers_async, self._parts = has_async_parts(graph), dict(parts_of(graph))
+        self._run_hook("setup", graph, setup, do)
+        return graph
+
+    def attach(self, graph: Any, saver: Saver, store: Any) -> None:
+        # In place, since the app's handlers may hold this very object.
+        graph.checkpointer, graph.store = saver, store
+
+    def begin_run(self, graph: Any, begin: Begin, do: Do) -> None:
+        chat_models.begin_run(begin)
+        if not begin.replaces_crashed:
+            node_cache.clear()
+            self._run_hook("reset", graph, begin.setup, do)
+
+    def _run_hook(self, role: str, graph: Any, setup: Setup, do: Do) -> None:
+        hook: Callable[..., Any] | None = getattr(self._handlers, role, None)
+        if hook is not None:
+            on_loop = handling.is_async(hook)
+            run = handling.arun if on_loop else handling.run
+            with blamed_on(f"the {role} handler, which runs in every worker,"):
+                do(on_loop, lambda: run(hook, self._offered(graph)))
+
+    def _offered(self, graph: Any) -> dict[str, Any]:
+        offered = {"graph": graph, "checkpointer": graph.checkpointer}
+        return offered if self._access.is_shared else offered | {"dsn": self._url}
+
+    def traits(self) -> AppTraits:
+        handlers = self._handlers
+        return AppTraits(
+            prefers_async=self._prefers_async
+            or bool(handlers and handling.is_async(handlers.invoke)),
+            takes_one_answer=handlers is not None,
+            may_continue=handlers is None or handlers.proceed is not None,
+            declared_effects=tuple((one.name, one.spec) for one in self._effects),
+            invariants=tuple(spec.rpartition(":")[2] for spec in self._invariants),
+            nodes=tuple(self._parts),
+            tools=tuple(tool for names in self._parts.values() for tool in names),
+            resets=bool(handlers and handlers.reset),
+        )
+
+    def config(self, thread_id: str, pinned: Any) -> RunnableConfig:
+        config: Any = copy.deepcopy(self._config)
+        config["configurable"] |= super().config(thread_id, pinned)["configurable"]
+        return config  # type: ignore[no-any-return]
+
+    def options(self) -> dict[str, Any]:
+        context = self._environment.context
+        return {} if context is None else {"context": context}
+
+    def call(self, graph: Any, guarding: Guarding, request: Request, use_async: bool) -> Any:
+        # A run from an earlier checkpoint is an operator's doing, which no handler offers.
+        if self._handlers and "checkpoint_id" not in request.config["configurable"]:
+            handled = handling.Handling(self._handlers, self._offered(graph))
+            if handled.serves(request):
+                return handled.acall(request) if use_async else handled.call(request)
+        graph = handling.Streaming(graph) if self._target.stream else graph
+        return super().call(graph, guarding, request, use_async)
+
+    async def violations(
+        self, ledger: Ledger, state: Any, on_loop: bool
+    ) -> tuple[tuple[str, str], ...]:
+        entries = [{"name": name, "arguments": arguments} for name, arguments in ledger]
+        broken = []
+        for spec, invariant in self._invariants.items():
+            name = spec.rpartition(":")[2]
+            try:
+                offered = {"ledger": entries, "state": state}
+                if on_loop and handling.is_async(invariant):
+                    holds = await handling.arun(invariant, offered)
+                else:
+                    holds = handling.run(invariant, offered)
+                if holds is False:
+                    broken.append((name, "it returned False"))
+            except Exception as error:
+                broken.append((name, f"it raised {type(error).__name__}: {explain(error)}"))
+        return tuple(broken)
+
+
+def _as_config(given: Any) -> dict[str, Any]:
+    """A key that is not one of LangChain's own belongs in `configurable`, as it does there."""
+    if given is None:
+        return {"configurable": {}}
+    if not isinstance(given, dict) or not isinstance(given.get("configurable", {}), dict):
+        raise UsageError('--config must be an object, such as {"configurable": {"user": "u1"}}')
+    own = {key: value for key, value in given.items() if key in RunnableConfig.__annotations__}
+    loose = {key: value for key, value in given.items() if key not in own}
+    return own | {"configurable": loose | given.get("configurable", {})}
+
+
+def as_url(dsn: str) -> str:
+    """The form that SQLAlchemy and asyncpg read as well as psycopg does."""
+    parts = {key: str(value) for key, value in conninfo_to_dict(dsn).items() if value}
+    who = ":".join(quote(parts.pop(key), safe="") for key in ("user", "password") if key in parts)
+    database = quote(parts.pop("dbname", ""), safe="")
+    return f"postgresql://{who}{'@' * bool(who)}/{database}?{urlencode(parts, quote_via=quote)}"

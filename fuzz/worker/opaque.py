@@ -1,0 +1,20 @@
+"""Carries an app's objects from one worker to another, as text that the driver never reads."""
+
+import base64
+from typing import Any
+
+from langgraph.checkpoint.serde.base import SerializerProtocol
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+
+# It reads only what a worker of the same app wrote, so it may rebuild any of the app's classes.
+_AS_IN_A_CHECKPOINT = JsonPlusSerializer(allowed_msgpack_modules=True)
+
+
+def pack(value: Any, serde: SerializerProtocol = _AS_IN_A_CHECKPOINT) -> str:
+    kind, content = serde.dumps_typed(value)
+    return f"{kind}:{base64.b64encode(content).decode()}"
+
+
+def unpack(text: str, serde: SerializerProtocol = _AS_IN_A_CHECKPOINT) -> Any:
+    kind, _, content = text.rpartition(":")
+    return serde.loads_typed((kind, base64.b64decode(content)))

@@ -1,0 +1,1 @@
+"""What each built-in app should do."""

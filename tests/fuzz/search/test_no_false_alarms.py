@@ -1,0 +1,52 @@
+import pytest
+
+from thawline.fuzz.config.plan import Plan
+from thawline.fuzz.config.target import Target
+from support.runs import APPS
+from thawline.models.moves import Schedule, Setup
+
+SHAPES = [
+    "builder",
+    "compiled",
+    "async_factory",
+    "managed",
+    "fan_out",
+    "nested",
+    "revising",
+    "with_breakpoint",
+    "functional",
+    "volatile",
+    "remembering",
+    "typed",
+    "endless",
+]
+
+
+@pytest.mark.parametrize(
+    "world", [{"faults": "none", "runs": 6}, {"guard": "advisory-lock", "runs": 16}], ids=str
+)
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_well_formed_app_passes(check, shape, world):
+    effects = ["sound.py:aact" if shape == "async_factory" else "sound.py:act"]
+    world = world | {"answers": []} if shape == "with_breakpoint" else world
+    context = {"user": "kim"} if shape == "remembering" else None
+    report = check(f"sound.py:{shape}", effects=effects, context=context, **world)
+    report.assert_passed()
+    assert report.runs > 1
+
+
+@pytest.mark.parametrize("shape", ["volatile", "functional", "async_factory"])
+def test_the_same_app_fails_without_the_lock(check, shape):
+    effects = ["sound.py:act", "sound.py:aact"]
+    report = check(
+        f"sound.py:{shape}", effects=effects, contract="at-most-once", runs=100, max_findings=1
+    )
+    assert [finding.anomaly for finding in report.findings] == ["duplicate-effect"]
+
+
+def test_an_endless_app_is_left_after_a_few_rounds(workers):
+    app = f"{APPS}/sound.py"
+    target = Target(f"{app}:endless", inputs=({},), answers=("yes",), effects=(f"{app}:act",))
+    played, findings = workers.evaluator(Plan(target)).run(Schedule(Setup()))
+    assert [move.do for move in played.ending] == ["invoke", *["resume"] * 3]
+    assert findings == []
