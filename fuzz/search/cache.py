@@ -31,7 +31,7 @@ class RunSummary:
     futile: frozenset[int] = frozenset()
     """The calls that ran no task and saved nothing, as when a guard refuses them."""
     disturbed: tuple[Gate, ...] = ()
-    """Where each `Disturb` of the schedule struck."""
+    """Where each `Disturb` of the schedule struck, without `contested`, which a hold changes."""
     trace: Trace = ()
     """Empty unless the cache was asked to keep it."""
     is_repeat: bool = field(default=False, compare=False)
@@ -86,7 +86,7 @@ class RunCache:
             schedule=Schedule(schedule.setup, (*plain.schedule.moves, last)),
             ending=(Thaw(plain.view.if_frozen.thawable[0]), *plain.ending),
             view=plain.view.if_frozen,
-            disturbed=(*plain.disturbed, plain.view.gate(last)),
+            disturbed=(*plain.disturbed, replace(plain.view.gate(last), contested=False)),
         )
 
     def keep_traces(self) -> None:
@@ -112,7 +112,8 @@ class RunCache:
         given = frozenset(map(canonical, answers))
         key = hash((setup.spelling, played.fingerprint, outcome, signatures, given))
         trace = played.trace if self._keeps_traces else ()
-        disturbed = tuple(one.gate for one in played.history.events if isinstance(one, Disturbed))
+        struck = (one.gate for one in played.history.events if isinstance(one, Disturbed))
+        disturbed = tuple(replace(gate, contested=False) for gate in struck)
         first = replace(first, disturbed=disturbed, trace=trace, is_repeat=key in self._seen)
         self._seen.add(key)
         for spelt, view in reversed(list(enumerate(played.views))):

@@ -14,13 +14,12 @@ from pathlib import Path
 from types import FrameType, ModuleType
 from typing import Any
 
-import thawline
 from thawline.fuzz.errors import UsageError
 
 _MESSAGE_LENGTH_MAX = 600
 _NOT_THE_USERS = (
     *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
-    str(Path(thawline.__file__).parent),
+    str(Path(__file__).parents[2]),
     "<",
 )
 

@@ -3,14 +3,13 @@ import itertools
 import pytest
 
 import thawline
-from support.runs import RACE
+from support.runs import APPS, RACE
 from support.small_apps import Project
 from thawline.fuzz.api import lending
 from thawline.fuzz.cases.recording import record_case
 from thawline.fuzz.cli import main
 from thawline.fuzz.config.plan import Plan
 from thawline.fuzz.config.target import Target
-from support.runs import APPS
 from thawline.models.moves import Setup
 
 

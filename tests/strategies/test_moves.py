@@ -14,7 +14,7 @@ from thawline.strategies.moves import Menu, draw_move
 
 A, B = (Question(Task(0, name), 0, f"{name}?") for name in "ab")
 AT_REST = View(
-    upcoming=tuple(Gate(kind, kind, contested=False) for kind in get_args(GateKind)),
+    upcoming=tuple(Gate(kind, kind, writes=True) for kind in get_args(GateKind)),
     next_call=3,
     busy_workers=(),
     thawable=(),
@@ -95,4 +95,4 @@ def test_no_call_starts_on_a_cut_worker_or_while_one_waits_on_a_row():
 @given(st.data(), st.frozensets(st.sampled_from(FAULTS)), st.sampled_from([AT_REST, BUSY]))
 def test_a_drawn_move_needs_only_the_allowed_faults(data, faults, view):
     for offered in options(view, *faults).values():
-        assert needs(draw_move(data, offered), view) <= faults
+        assert needs(draw_move(data, offered, view), view) <= faults

@@ -16,6 +16,7 @@ def outcomes(evaluator, bounds, reduces):
         seen.add(repr((ends, last, verdict.signatures)))
 
     evaluator.on_run = note
-    for _ in Enumeration(evaluator, [Setup()], bounds, reduces):
+    enumeration = Enumeration(evaluator, [Setup()], bounds, reduces)
+    while enumeration.step():
         evaluator.cache.forget_if_large()
     return seen, evaluator.runs

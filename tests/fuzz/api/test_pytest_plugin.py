@@ -24,14 +24,15 @@ def test_cases_and_checks_run_as_tests_under_xdist(tmp_path):
     (tmp_path / "cases").mkdir()
     for verdict in ("pass", "fail"):
         shutil.copy(first_case(verdict), tmp_path / "cases" / f"{verdict}.json")
+    shutil.copy(CORPUS / "gate" / "put-loses-values-to-delete.json", tmp_path / "cases")
     (tmp_path / "pytest.ini").write_text("[pytest]\nthawline_corpus = cases\n")
     (tmp_path / "other.json").write_text("{}")
     (tmp_path / "test_it.py").write_text(as_python(read_case(first_case("fail"))))
     done = subprocess.run(
         [sys.executable, "-m", "pytest", "-n", "2"], cwd=tmp_path, capture_output=True, text=True
     )
-    assert "2 failed, 1 passed" in done.stdout
-    assert done.stdout.count("Expected ") >= 2
+    assert "3 failed, 1 passed" in done.stdout
+    assert done.stdout.count("Expected ") >= 3
 
 
 @pytest.mark.parametrize("path", CASES[::3], ids=lambda path: path.stem)

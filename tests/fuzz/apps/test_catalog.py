@@ -2,8 +2,8 @@ import subprocess
 import sys
 
 import pytest
-from apps.serial_caller import DURABILITIES, disagreements, draw_script
 
+from support.serial_caller import DURABILITIES, disagreements, draw_script
 from thawline.models.apps.catalog import APPS
 from thawline.models.reference import Answers, Input, Task
 

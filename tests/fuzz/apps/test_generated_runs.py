@@ -1,5 +1,6 @@
 """Generated programs on real workers."""
 
+import json
 from collections import Counter
 
 import pytest
@@ -9,6 +10,7 @@ from thawline.fuzz.config.limits import Limits
 from thawline.fuzz.config.plan import Plan
 from thawline.fuzz.config.target import GENERATED, Target
 from thawline.fuzz.reports.json_report import as_json
+from thawline.fuzz.reports.summary import Summary
 from thawline.fuzz.search.campaign import fuzz
 from thawline.fuzz.search.shrink.schedule import ScheduleShrinker
 from thawline.models.apps.catalog import generated_app
@@ -128,4 +130,4 @@ def test_a_search_spends_few_runs_on_each_program(testbed, tmp_path):
     end = fuzz(
         testbed, plan, Limits(seed=1, seconds=None, runs=20, corpus=tmp_path), lambda _: None
     )
-    assert as_json(end)["distinct_programs"] >= end.runs / 4
+    assert json.loads(as_json(Summary(end)))["distinct_programs"] >= end.runs / 4

@@ -5,6 +5,7 @@ from packaging.specifiers import SpecifierSet
 
 from support.runs import CORPUS, corpus_case, effect_calls, ending_of, events
 from thawline.fuzz.cases.store import write_case
+from thawline.fuzz.cases.tree import drawn
 from thawline.fuzz.cases.versions import versions
 from thawline.fuzz.reports.advice import guard_for
 from thawline.fuzz.search.replay import replay_case
@@ -48,9 +49,11 @@ def test_a_case_replays_exactly_as_recorded(workers, request, name):
     now = replayed.now
     assert (now.finding, now.faults) == (case.finding, case.faults)
     if request.config.getoption("--update-reports"):
-        case = replace(case, story=now.story, lineage=now.lineage, ledger=now.ledger)
+        case = replace(case, story=now.story, ledger=now.ledger)
+        case = replace(case, checkpoints=now.checkpoints, lineage=())
         write_case(CORPUS / f"{name}.json", case)
-    assert (now.story, now.lineage, now.ledger) == (case.story, case.lineage, case.ledger)
+    assert (now.story, now.ledger) == (case.story, case.ledger)
+    assert tuple(drawn(now.checkpoints)) == (case.lineage or tuple(drawn(case.checkpoints)))
 
 
 @pytest.mark.parametrize(

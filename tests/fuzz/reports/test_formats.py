@@ -6,9 +6,9 @@ from markdown_it import MarkdownIt
 from support.hostile import MARKUP, hostile_summary
 from thawline.fuzz.coverage.graph import Coverage
 from thawline.fuzz.events import Advanced, Finished, Found
-from thawline.fuzz.protocol.control import Progress
 from thawline.fuzz.reports.junit import as_junit
 from thawline.fuzz.reports.markdown import as_markdown
+from thawline.fuzz.reports.progress import ProgressPoints
 from thawline.fuzz.reports.summary import Summary
 
 
@@ -57,7 +57,7 @@ def test_an_apps_text_stays_text_in_markdown(race_cases):
 
 
 def test_a_long_search_keeps_few_points_spread_over_its_length():
-    progress = Progress()
+    progress = ProgressPoints()
     for second in range(30_000):
         progress(Advanced(second, second, second, 0, None))
     points = progress.added_to(Finished("pass", seconds=30_000)).progress

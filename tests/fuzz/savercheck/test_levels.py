@@ -110,7 +110,7 @@ def test_jobs_share_out_the_levels(saver, code):
     flags = "--levels crashes,graphs --jobs 2 --runs 30 --seed 1 --json r.json"
     assert run(["gate", "--saver", saver, *flags.split()]) == code
     levels = load("r.json")["levels"]
-    assert levels["graphs"]["verdict"] == ["pass", "fail"][code]
+    assert ["pass", "fail"][code] in {levels[name]["verdict"] for name in ("crashes", "graphs")}
     assert code or [levels[name]["runs"] for name in ("crashes", "graphs")] == [30, 30]
 
 

@@ -1,4 +1,4 @@
-"""The explorer answers the oldest call's freeze without running it, and must be right about it."""
+"""The cache answers the oldest call's freeze without running it, and must be right about it."""
 
 from dataclasses import replace
 
@@ -48,7 +48,7 @@ def test_a_foreseen_freeze_keeps_the_findings_of_the_run_that_it_repeats(workers
 def test_a_freeze_of_the_oldest_of_two_calls_is_what_a_run_gives(workers, guard, worker):
     plan = Plan(Target("approval", guard))
     foreseeing, running = counting(workers, plan), workers.evaluator(plan)
-    running.keep_traces()  # Which turns foresight off.
+    running.cache.keep_traces()  # Which turns foresight off.
     both = (*RACE[:3], answer(3, worker), Disturb("freeze", "reply"), Thaw(2))
     gates = foreseeing.visit(Schedule(Setup(), both)).view.upcoming[1:]
     assert len(gates) > 5

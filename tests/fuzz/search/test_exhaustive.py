@@ -9,6 +9,7 @@ from thawline.fuzz.errors import UsageError
 from thawline.fuzz.search.campaign import fuzz
 from thawline.fuzz.search.sources.exhaustive import Enumeration
 from thawline.models.commuting import Touch, commutes, leaves_no_trace, touched_by
+from thawline.models.gates import Gate
 from thawline.models.moves import Resume, Setup
 
 SMALL = Bounds(calls=2, preemptions=1)
@@ -39,23 +40,27 @@ def test_only_a_finished_search_is_exhausted(testbed, guard, runs, verdict, exha
     assert ("before the bounds" in end.reason) == (not exhausted)
 
 
-@pytest.mark.parametrize(("preemptions", "workers"), [(0, {"A"}), (1, {"A", "B"})])
+@pytest.mark.parametrize(("preemptions", "expected"), [(0, {"A"}), (1, {"A", "B"})])
 def test_a_lone_call_reaches_the_other_worker_for_one_preemption(workers, preemptions, expected):
     bounds = Bounds(callers=1, calls=2, preemptions=preemptions)
-    verdicts = Enumeration(workers.evaluator(Plan(Target("approval"))), [Setup()], bounds)
-    moves = [move for verdict in verdicts for move in verdict.schedule.moves]
+    evaluator, moves = workers.evaluator(Plan(Target("approval"))), []
+    evaluator.on_run = lambda played, summary: moves.extend(played.moves + played.ending)
+    enumeration = Enumeration(evaluator, [Setup()], bounds)
+    while enumeration.step():
+        pass
     assert {move.worker for move in moves if isinstance(move, Resume)} == expected
 
 
 def test_a_step_commutes_only_with_what_cannot_see_it():
-    write = "sql COMMIT in put (step 1)"
-    waiting = touched_by(["sql SELECT pg_advisory_lock"])
-    reading = touched_by(["get_tuple", "sql SELECT checkpoints in get_tuple"])
-    assert commutes(write, "reply", waiting) and not commutes(write, "reply", reading)
-    assert not commutes("sql SELECT pg_advisory_unlock", "reply", waiting)
-    assert not commutes("node pay (step 1)", "reply", Touch.WRITES_CHECKPOINTS)
-    assert leaves_no_trace("put (step 1)", "sql INSERT checkpoints in put (step 1)")
-    assert not leaves_no_trace(write, "reply")
+    put, get = Gate("saver", "put", "checkpoints", True), Gate("saver", "get_tuple", "checkpoints")
+    write, reply = Gate("sql", "COMMIT", writes=True, within=put), Gate("reply")
+    waiting = touched_by([Gate("sql", "SELECT", "pg_advisory_lock")])
+    reading = touched_by([get, Gate("sql", "SELECT", "checkpoints", within=get)])
+    assert commutes(write, reply, waiting) and not commutes(write, reply, reading)
+    assert not commutes(Gate("sql", "SELECT", "pg_advisory_unlock"), reply, waiting)
+    assert not commutes(Gate("node", task="pay", step=1), reply, Touch.WRITES_CHECKPOINTS)
+    assert leaves_no_trace(put, Gate("sql", "INSERT", "checkpoints", True, within=put))
+    assert not leaves_no_trace(write, reply)
 
 
 @pytest.mark.parametrize("text", ["", "callers=3", "calls=0", "depth=2", "faults=-1"])

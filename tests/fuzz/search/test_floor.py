@@ -143,7 +143,7 @@ def test_an_app_that_asks_for_ever_gets_its_second_input(project):
 
 
 def test_without_a_limit_the_opening_finishes_however_late(project, monkeypatch):
-    monkeypatch.setattr("thawline.fuzz.api.check.DEFAULT_SECONDS", 0)
+    monkeypatch.setattr("thawline.fuzz.api.search.DEFAULT_SECONDS", 0)
     project.fuzz("act()", runs=None, **LOCKED, **ACT).assert_passed()
     assert subjects(project.fuzz("act()", runs=None, **ACT)) == {"act"}
 

@@ -54,7 +54,7 @@ def test_after_forgetting_new_schedules_go_before_those_that_have_run(workers):
         sweep = Sweep(evaluator, [Setup()], seed=1)
         while len(ran) < 120:
             sweep.step()
-        evaluator._forget_verdicts()
+        evaluator.cache._forget()
         if puts_off:
             sweep.put_off_reruns()
         while len(ran) < 160:

@@ -1,8 +1,8 @@
 import pytest
 
+from support.runs import APPS
 from thawline.fuzz.config.plan import Plan
 from thawline.fuzz.config.target import Target
-from support.runs import APPS
 from thawline.models.moves import Schedule, Setup
 
 SHAPES = [

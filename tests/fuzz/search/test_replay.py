@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from support.runs import CORPUS, corpus_case
-from thawline.fuzz.api.replay import replay
+from thawline.fuzz.api.replay import Overrides, replay
 from thawline.fuzz.cases.case import Needs
 from thawline.fuzz.search.replay import replay_case
 from thawline.models.moves import Disturb
@@ -17,7 +17,7 @@ def frozen_at(label):
 
 
 def conclude(testbed, case, **options):
-    return replay(testbed, [(CORPUS, case)], lambda plan, _: plan, lambda event: None, **options)
+    return replay(testbed, [(CORPUS, case)], Overrides(), lambda event: None, **options)
 
 
 @pytest.mark.parametrize(

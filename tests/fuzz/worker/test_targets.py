@@ -210,7 +210,7 @@ def test_secrets_stay_out_of_cases_and_reports(check, capsys):
 
 def test_what_a_target_prints_is_heard_again_after_it_was_taken(testbed, check):
     target = Target("awkward.py:printing", inputs=({"topic": "tea"},), answers=("yes",))
-    with testbed.runner(target) as runner:
+    with testbed.runner(Plan(target)) as runner:
         evaluator = GraphEvaluator(testbed, runner, Plan(target))
         testbed.take_output()
         evaluator.run(moves.Schedule(moves.Setup()))
