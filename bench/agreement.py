@@ -10,6 +10,7 @@ Usage: python bench/agreement.py [--programs 2000] [--skip 0] [--seed 0] [--corp
 import argparse
 import itertools
 import random
+import runpy
 import sys
 import time
 from collections import Counter, defaultdict
@@ -21,7 +22,6 @@ from pathlib import Path
 
 import hypothesis
 
-from support.known_issues import Situation, explain
 from thawline.fuzz.cases.recording import record_case
 from thawline.fuzz.cases.store import write_case
 from thawline.fuzz.config.plan import Plan
@@ -49,6 +49,9 @@ from thawline.models.moves import (
 from thawline.models.reference import Answers, Input, Proceed, Script
 from thawline.models.run import Run
 from thawline.strategies.programs import programs
+
+_KNOWN = runpy.run_path(str(Path(__file__).parents[1] / "tests/support/known_issues.py"))
+Situation, explain = _KNOWN["Situation"], _KNOWN["explain"]
 
 PLAN = Plan(Target(GENERATED), faults=())
 BATCH = 250
@@ -155,7 +158,7 @@ def measure(testbed: Testbed, count: int, skip: int, seed: int, corpus: Path) ->
     disagreeing: defaultdict[str, set[int]] = defaultdict(set)
     tally: Counter[str] = Counter()
     done = skip
-    with testbed.runner(PLAN.target) as runner, suppress(Stopped):
+    with testbed.runner(PLAN) as runner, suppress(Stopped):
         evaluator = GraphEvaluator(testbed, runner, PLAN)
         for number, program in itertools.islice(enumerate(distinct_programs(seed), 1), skip, count):
             luck = random.Random(f"{seed} {number}")

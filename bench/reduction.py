@@ -23,7 +23,7 @@ SEARCHES = [
 
 def agrees(testbed: Testbed, app: str, guard: str, fault: str, bounds: str) -> bool:
     plan = Plan(Target(app, guard), faults=(fault,))
-    with testbed.runner(plan.target) as runner:
+    with testbed.runner(plan) as runner:
         (whole, all_runs), (reduced, runs) = (
             outcomes(GraphEvaluator(testbed, runner, plan), parse_bounds(bounds), reduces)
             for reduces in (False, True)

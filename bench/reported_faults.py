@@ -59,7 +59,7 @@ def search(
     testbed: Testbed, plan: Plan, limits: Limits, anomaly: str | None
 ) -> tuple[int, float] | None:
     """The runs and seconds to `anomaly`, or to any, shrinking of other findings included."""
-    with testbed.runner(plan.target) as runner:
+    with testbed.runner(plan) as runner:
         evaluator = GraphEvaluator(testbed, runner, plan)
         campaign = Campaign(evaluator, limits, lambda event: None)
         began, count, hits = time.monotonic(), evaluator.on_run, []

@@ -31,6 +31,7 @@ from thawline.fuzz.search.campaign import Campaign
 from thawline.fuzz.search.evaluator import GraphEvaluator
 from thawline.models.moves import DURABILITIES, Durability
 from thawline.models.store.scenario import Scenario
+from thawline.strategies.seeding import endless
 from thawline.strategies.store import serial_steps, tangles
 
 RUNS_MAX = 300
@@ -98,7 +99,7 @@ def runs_on_saver(workers: StoreEvaluator, sweeps: bool, seed: int) -> float:
         ]
     else:
         drawn = serial_steps(traits), tangles(traits, crashes=False), tangles(traits, crashes=True)
-        sources = [(steps for steps in scenarios.endless(each, seed)) for each in drawn]
+        sources = [(steps for steps in endless(each, seed)) for each in drawn]
     last_runs = [None] * len(sources)
     for number in range(RUNS_MAX):
         turn = number % len(sources)
@@ -134,7 +135,7 @@ def compare(testbed: Testbed, shared: Path | None, seeds: int, only: str) -> Non
     print("| Bug | Random | Guided |\n|---|---|---|")
     for name, bug in graph_bugs(shared):
         if fnmatch(name, only):
-            with testbed.runner(bug.plan.target) as runner:
+            with testbed.runner(bug.plan) as runner:
                 show(name, partial(runs_on_graph, testbed, runner, bug))
     for file in wrong_savers(shared):
         if fnmatch(name := f"saver `{file.stem}`", only):

@@ -60,6 +60,8 @@ class Signature(NamedTuple):
 
 @dataclass(frozen=True)
 class Finding:
+    """One departure from the model, with what was expected and what was observed."""
+
     anomaly: Anomaly
     subject: str
     cause: str

@@ -12,6 +12,8 @@ DURABILITIES: tuple[Durability, ...] = get_args(Durability)
 
 
 class _Spelt:
+    """Keeps its `repr`, by which the cache looks it up."""
+
     @cached_property
     def spelling(self) -> str:
         """A key to look it up by. It may hold JSON, which has no hash."""

@@ -82,5 +82,7 @@ class Outcome:
 
 
 class Reference(Protocol):
+    """Gives the outcome of a script of calls that come one after another."""
+
     def outcome(self, script: Script) -> Outcome:
         """Where `script` leaves a new thread. It starts with an `Input`."""

@@ -42,6 +42,8 @@ Options = dict[str, list[Move]]
 
 @dataclass(frozen=True)
 class Menu:
+    """Lists the moves that need only the allowed faults."""
+
     faults: frozenset[Fault]
     answers: Callable[[Json], tuple[Json, ...]]
     use_async: bool

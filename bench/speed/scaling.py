@@ -25,7 +25,7 @@ _RUNS_PER_ROUND = 8
 def _costs(testbed: Testbed, target: Target, *schedules: list[Move]) -> tuple[float, ...]:
     """They take turns, so that a slow spell of the machine falls on all alike."""
     seconds: list[list[float]] = [[] for _ in schedules]
-    with testbed.runner(target) as runner:
+    with testbed.runner(Plan(target)) as runner:
         evaluator = GraphEvaluator(testbed, runner, Plan(target))
         for _ in range(_ROUNDS):
             for moves, taken in zip(schedules, seconds, strict=True):

@@ -17,6 +17,8 @@ from thawline.models.apps.specs import FLAKY_ORDER, ORDERS
 
 
 class ScriptedModel(BaseChatModel):
+    """Asks for the refunds, and says that it is done once they have results."""
+
     @property
     def _llm_type(self) -> str:
         return "scripted"

@@ -31,6 +31,8 @@ class _Sent(NamedTuple):
 
 
 class Callers:
+    """Keeps what callers have seen, so that a move can say only what a real caller could."""
+
     def __init__(self, inputs: tuple[Json, ...], recorder: Recorder, is_endless: bool) -> None:
         self._is_endless = is_endless
         self.last_read = Read(None)

@@ -19,6 +19,8 @@ _WAKINGS_MAX = 12
 
 
 class Ending:
+    """Chooses the moves that finish a run once its schedule is used up."""
+
     def __init__(self, player: Player, answers: Answers, askings_max: int | None) -> None:
         self._player = player
         self._answers = answers

@@ -10,6 +10,8 @@ _MARGIN = 3
 
 @dataclass
 class HangTime:
+    """Sets the limit from the slowest undisturbed move, unless the user gave one."""
+
     may_be_slow: bool
     """A user's app may be. A built-in one is not."""
     given: float | None = None

@@ -22,6 +22,8 @@ _worker_numbers = itertools.count()
 
 
 class Pool:
+    """Hands out a loaded worker by name, and replaces those that are killed."""
+
     def __init__(
         self,
         load: Load,

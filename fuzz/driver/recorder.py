@@ -42,6 +42,8 @@ Seen = tuple[Question, Shown]
 
 
 class Recorder:
+    """Builds the history of one run."""
+
     def __init__(self) -> None:
         self.events: list[Event] = []
         self.names = TaskNames()

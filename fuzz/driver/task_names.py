@@ -25,6 +25,8 @@ class _Branch:
 
 
 class TaskNames:
+    """Maps LangGraph's generated namespaces to a turn, a path and a visit."""
+
     def __init__(self) -> None:
         self._turns: dict[int, int] = {}
         self._handlers: dict[int, str] = {}

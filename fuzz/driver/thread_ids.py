@@ -9,6 +9,8 @@ _numbers = itertools.count()
 
 
 class ThreadIds:
+    """A seeded supply of thread ids."""
+
     def __init__(self, unique_prefix: str, target: Target) -> None:
         self._can_repeat = is_users(target.app) and not (
             target.allow or target.writable or target.allow_processes

@@ -21,6 +21,8 @@ class _Part(BaseModel):
 
 
 class SavedFinding(_Part):
+    """An entry of `findings` or `mended`."""
+
     anomaly: Anomaly
     subject: str
     cause: str
@@ -40,6 +42,8 @@ class SavedReplay(_Part):
 
 
 class SavedGoal(_Part):
+    """An entry of `tested` or `untested`."""
+
     kind: Kind
     name: str
     place: str = ""

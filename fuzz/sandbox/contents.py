@@ -23,6 +23,8 @@ _SMALL_BYTES_MAX = 4 << 20
 
 
 class Contents:
+    """Gives a digest of each file that the app has written."""
+
     def __init__(self, layers: Sequence[Layer], writable: Sequence[Path]) -> None:
         self._layers = layers
         self._writable = writable

@@ -27,6 +27,8 @@ _ORDINALS = re.compile(r"#\d+|\[\d+\]")
 
 @dataclass(frozen=True)
 class Call:
+    """One call, with the places of its start and its end in the history."""
+
     started: CallStarted
     ended: CallEnded | None
     start: int
@@ -58,6 +60,8 @@ class Call:
 
 
 class Facts:
+    """Answers the questions that several checks ask of a history."""
+
     def __init__(self, history: History) -> None:
         self.history = history
         self._by_kind: defaultdict[type, list[tuple[int, Any]]] = defaultdict(list)

@@ -41,6 +41,8 @@ class Legal:
 
 
 class LegalOutcomes:
+    """Runs the reference model through each serial order that the history allows."""
+
     def __init__(self, facts: Facts, reference: Reference) -> None:
         self._facts = facts
         self._reference = reference

@@ -108,6 +108,8 @@ def _next_call() -> Generator[None, None, None]:
 
 @dataclass
 class _Stepper:
+    """The state of one thread, advanced call by call."""
+
     coroutine: Coroutine[Any, Any, Json]
     done: bool = False
     result: Json = None

@@ -48,6 +48,8 @@ class Outcome:
 
 @dataclass(frozen=True)
 class SaverCall:
+    """One operation, the moments between which it ran, and its outcome."""
+
     op: Op
     began: int
     ended: int

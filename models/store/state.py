@@ -44,6 +44,8 @@ class Cell(NamedTuple):
 
 @dataclass(frozen=True)
 class Store:
+    """What a saver should hold at one instant."""
+
     rows: frozenset[Row] = frozenset()
     cells: frozenset[Cell] = frozenset()
     """Pending writes. They may come before their checkpoint does."""

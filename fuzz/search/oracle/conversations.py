@@ -20,6 +20,8 @@ _LISTED_NAME = re.compile(r"^\s*[-*] [`'\"]?([\w.-]+)[`'\"]?:", re.MULTILINE)
 
 @dataclass(eq=False)
 class _Tool:
+    """One bound tool, and the attempts to call it."""
+
     bound: Bound
     way_there: tuple["_Tool", ...]
     """The calls that were made before it was first offered, such as a handoff."""
@@ -44,6 +46,8 @@ class _Tool:
 
 
 class Conversations:
+    """Proposes conversations until each tool has run, or is known not to."""
+
     def __init__(self, skipped: Collection[str]) -> None:
         self.tools: dict[str, _Tool] = {}
         """Those that the stand-in model may call."""

@@ -25,6 +25,8 @@ class AppFails(UsageError):
 
 
 class LearnedModel:
+    """Stands in for a reference model, with what the undisturbed runs showed."""
+
     def __init__(self, target: Target, oracle: SerialOracle) -> None:
         self.inputs = target.inputs or ({},)
         self.reference = oracle

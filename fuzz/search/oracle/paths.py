@@ -51,6 +51,8 @@ def questions_of(script: Script) -> list[Question]:
 
 
 class _Finder:
+    """Adds ways until no question has an answer left to try."""
+
     def __init__(self, reference: Reference, answers: Callable[[Json], tuple[Json, ...]]) -> None:
         self._reference = reference
         self._answers = answers

@@ -33,6 +33,8 @@ class LastCall(NamedTuple):
 
 
 class SerialOracle:
+    """Says what a script of calls should give, by making them one after another."""
+
     def __init__(
         self,
         testbed: Testbed,

@@ -31,10 +31,10 @@ class Costs:
     ) -> float:
         if _exploits_delay(move, before, view):
             return FOLLOW_UP
-        price = _price(move, first_of_its_rule, view, before[-1:])
-        price += DEPARTURE * (isinstance(move, Expire) and move in before)
-        price += _SURPLUS_CALL * (isinstance(move, Start) and calls_in(before) > self.serial_calls)
-        return price
+        cost = _cost(move, first_of_its_rule, view, before[-1:])
+        cost += DEPARTURE * (isinstance(move, Expire) and move in before)
+        cost += _SURPLUS_CALL * (isinstance(move, Start) and calls_in(before) > self.serial_calls)
+        return cost
 
     def after(self, summary: RunSummary, cost: float) -> float:
         """The cost from which the successors of a run start."""
@@ -64,22 +64,22 @@ def _exploits_delay(move: Move, before: tuple[Move, ...], view: View) -> bool:
     return last.at in labels and move.at in labels[labels.index(last.at) :][:2]
 
 
-def _price(move: Move, first_of_its_rule: Move, view: View, before: tuple[Move, ...]) -> float:
+def _cost(move: Move, first_of_its_rule: Move, view: View, before: tuple[Move, ...]) -> float:
     if isinstance(move, Disturb):
         gate = view.gate(move)
-        price = _INSIDE_SAVER if gate.within else _GATE_COSTS.get(gate.kind, _DULL_GATE)
+        cost = _INSIDE_SAVER if gate.within else _GATE_COSTS.get(gate.kind, _DULL_GATE)
         if gate.kind == "saver" and gate.writes:
-            price = _SAVE
+            cost = _SAVE
         if move.at == view.upcoming[0].label and view.busy_workers:
-            price += DEPARTURE  # To hold a racing call at its first gate is to make it later.
-        return DEPARTURE + price + _DELAY * (move.do == "delay")
+            cost += DEPARTURE  # To hold a racing call at its first gate is to make it later.
+        return DEPARTURE + cost + _DELAY * (move.do == "delay")
     follows_up = isinstance(move, Start | Expire) and len(view.busy_workers) == 1
-    price = FOLLOW_UP if follows_up and view.thawable else DEPARTURE
+    cost = FOLLOW_UP if follows_up and view.thawable else DEPARTURE
     if isinstance(move, Start) and follows_up and any(isinstance(last, Start) for last in before):
-        price += VARIANT  # The frozen call has been raced once already.
+        cost += VARIANT  # The frozen call has been raced once already.
     if isinstance(move, Start) and isinstance(first_of_its_rule, Start):
-        price += DEPARTURE * (move.worker != first_of_its_rule.worker)
+        cost += DEPARTURE * (move.worker != first_of_its_rule.worker)
     if isinstance(move, Resume) and isinstance(first_of_its_rule, Resume):
-        price = price if view.busy_workers or move.worker != first_of_its_rule.worker else 0.0
-        price += VARIANT * ((not move.by_id) + (move.replies != first_of_its_rule.replies))
-    return max(price, FOLLOW_UP)
+        cost = cost if view.busy_workers or move.worker != first_of_its_rule.worker else 0.0
+        cost += VARIANT * ((not move.by_id) + (move.replies != first_of_its_rule.replies))
+    return max(cost, FOLLOW_UP)

@@ -102,11 +102,11 @@ class Sweep:
             for move in self._luck.sample(options, len(options)):
                 if move in made:
                     continue
-                price = self._costs.of(move, options[0], before, view)
-                alike[price] += 1
-                price += _CROWDING * (alike[price] - 1)
+                added = self._costs.of(move, options[0], before, view)
+                alike[added] += 1
+                added += _CROWDING * (alike[added] - 1)
                 is_idle = rule == "freeze" and isinstance(move, Disturb) and move.at in idle
-                self._push(cost + price, setup, before, move, "foreseen" if is_idle else "new")
+                self._push(cost + added, setup, before, move, "foreseen" if is_idle else "new")
 
     def _push(
         self, cost: float, setup: Setup, moves: tuple[Move, ...], last: Move | None, state: _State

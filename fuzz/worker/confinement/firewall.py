@@ -18,6 +18,8 @@ _WHICH_DATABASE = ("host", "hostaddr", "port", "dbname", "options", "service")
 
 
 class Network:
+    """Checks each address that the app connects to."""
+
     def __init__(self, dsn: str, allow: Sequence[str]) -> None:
         self._own = conninfo_to_dict(dsn)
         self._allowed = {one for text in allow for one in spellings(parse_address(text))}

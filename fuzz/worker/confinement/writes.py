@@ -36,6 +36,8 @@ _CONTENTS: dict[str, int | None] = {
 
 
 class Writes:
+    """Checks each path that the app opens for writing, moves or removes."""
+
     def __init__(self, writable: Sequence[str]) -> None:
         self._writable = list(map(Path, writable))
         audit.listen(_ENTRIES, self._check_entries)

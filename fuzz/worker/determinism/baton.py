@@ -42,6 +42,8 @@ class _Local(threading.local):
 
 
 class Baton:
+    """A lock that is passed on in a fixed order, whenever its holder waits."""
+
     def __init__(self) -> None:
         self.monotonic = 1000.0
         self.timers: list[Timer] = []

@@ -22,6 +22,8 @@ def install() -> None:
 
 
 class WallClock:
+    """What `time.time` and `datetime.now` give in a worker."""
+
     def __init__(self) -> None:
         self.now = EPOCH
         self.tick_seconds = 0.0

@@ -20,6 +20,8 @@ made: "WeakSet[Loop]" = WeakSet()
 
 
 class _Selector(selectors.DefaultSelector):
+    """Passes the baton on where a selector would block."""
+
     def __init__(self) -> None:
         super().__init__()
         self._parked: Strand | None = None
@@ -98,6 +100,8 @@ class _Task(_Numbered, asyncio.Task[Any]):
 
 
 class Loop(asyncio.SelectorEventLoop):
+    """An event loop whose timers follow the virtual clock."""
+
     def __init__(self, selector: object = None) -> None:
         self._turns = _Selector()
         super().__init__(self._turns)

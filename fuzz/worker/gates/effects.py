@@ -50,6 +50,8 @@ _enclosing: ContextVar["_Attempt | None"] = ContextVar("thawline_attempt", defau
 
 
 class _Attempt:
+    """One call of an effect, from its gate to its report."""
+
     def __init__(self, call: LiveCall, name: str, arguments: Any, declared_as: str) -> None:
         self._declared_as = declared_as
         namespace = current_namespace()

@@ -14,6 +14,8 @@ _RELEASED = Gate("lock")
 
 
 class _GatedLock:
+    """Wraps a lock, with a gate after each release."""
+
     def __init__(self, lock: Any) -> None:
         self._lock = lock
 

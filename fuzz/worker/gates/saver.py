@@ -62,6 +62,8 @@ def describe(config: Any, checkpoint: Any, metadata: Any) -> Checkpoint:
 
 
 class _SaverCall:
+    """The gate and the reports of one call of a saver's method."""
+
     def __init__(self, call: LiveCall, method: str, arguments: Mapping[str, Any]) -> None:
         self._call = call
         self._method = method

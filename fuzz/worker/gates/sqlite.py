@@ -23,6 +23,8 @@ def _statement(text: str, run: Callable[[], Any]) -> Any:
 
 
 class _Cursor(sqlite3.Cursor):
+    """Has a gate before each statement."""
+
     def execute(self, sql: str, parameters: Any = (), /) -> Any:
         return _statement(sql, lambda: sqlite3.Cursor.execute(self, sql, parameters))
 
@@ -32,6 +34,8 @@ class _Cursor(sqlite3.Cursor):
 
 
 class _Connection(sqlite3.Connection):
+    """Has a gate before each statement and commit."""
+
     def cursor(self, factory: Any = _Cursor) -> Any:
         return super().cursor(factory)
 

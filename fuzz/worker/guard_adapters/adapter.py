@@ -15,6 +15,8 @@ G = TypeVar("G", bound=Guard)
 
 
 class Adapter(Guarding, Generic[G]):
+    """Builds the guard on the worker's own connections, and wraps each call in it."""
+
     guard_class: type[G]
     guard: G
     _connections: Connections | AsyncConnections | None = None

@@ -18,6 +18,8 @@ _OWNER = "SELECT token FROM thawline_leases WHERE thread_id = %(thread_id)s"
 
 
 class CheckedLease(SaverGuard):
+    """A lease with a gap between its check and the write."""
+
     def __init__(self, connection: Source) -> None:
         super().__init__(connection)
         self._leases = Leases(self._database, LEASE_SECONDS)

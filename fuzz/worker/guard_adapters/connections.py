@@ -7,6 +7,8 @@ from psycopg.pq import TransactionStatus
 
 
 class _Connections:
+    """The idle connections of a pool."""
+
     def __init__(self, dsn: str, options: dict[str, Any]) -> None:
         self._dsn = dsn
         self._options = options
@@ -31,6 +33,8 @@ class _Connections:
 
 
 class Connections(_Connections):
+    """A pool for sync calls."""
+
     def getconn(self) -> Any:
         if self._idle:
             return self._idle.pop()
@@ -43,6 +47,8 @@ class Connections(_Connections):
 
 
 class AsyncConnections(_Connections):
+    """A pool for async calls."""
+
     async def getconn(self) -> Any:
         if self._idle:
             return self._idle.pop()

@@ -14,6 +14,8 @@ from thawline.guards._questions import refuse_if_stale
 
 
 class LocalLock(Guard):
+    """One Python lock for all calls of a worker."""
+
     def __init__(self, connection: Source) -> None:
         super().__init__(connection)
         self._locks: dict[str, Any] = {}

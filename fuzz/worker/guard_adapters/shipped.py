@@ -17,6 +17,8 @@ class FenceGuarding(Adapter[Fence]):
 
 
 class ClaimGuarding(Adapter[Claim]):
+    """Runs each effect through `Claim`."""
+
     guard_class = Claim
 
     def input_of(self, request: Request) -> Any:
@@ -32,6 +34,8 @@ class ClaimGuarding(Adapter[Claim]):
 
 
 class OnceGuarding(Adapter[Once]):
+    """Runs each call through `Once`, and gives each effect its key."""
+
     guard_class = Once
 
     def effect(self, name: str, arguments: Any, perform: Callable[[str | None], Any]) -> Any:

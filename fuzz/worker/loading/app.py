@@ -53,6 +53,8 @@ class LoadedApp:
 
 
 class BuiltIn(LoadedApp):
+    """One of the apps in `fuzz/apps/`."""
+
     def __init__(self, target: Target) -> None:
         generated = target.app == GENERATED
         module = "thawline.fuzz.apps.generated" if generated else APPS[target.app].module

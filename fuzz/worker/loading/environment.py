@@ -20,6 +20,8 @@ _TEMPLATES = (".example", ".sample", ".template")
 
 
 class Environment:
+    """The variables from `.env` files and `--env`."""
+
     def __init__(self, target: Target, url: str) -> None:
         self.context: Any = target.context
         self._target = target

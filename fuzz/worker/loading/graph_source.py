@@ -53,6 +53,8 @@ def resolve(app: str) -> tuple[str, Path | dict[str, str]]:
 
 
 class GraphSource:
+    """A compiled graph, a builder or a factory, as the user's file has it."""
+
     def __init__(self, spec: str) -> None:
         self._spec = spec
         self._object = import_object(spec)

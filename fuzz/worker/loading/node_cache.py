@@ -41,6 +41,8 @@ def clear() -> None:
 
 
 class _FileCache(BaseCache[Any]):
+    """A node cache in files, which all workers share as they would a real one."""
+
     def __init__(self, folder: Path) -> None:
         super().__init__()
         self._folder = folder

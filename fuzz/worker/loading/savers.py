@@ -40,6 +40,8 @@ def overrides(saver: object, method: str) -> bool:
 
 
 class SaverSource:
+    """Opens one kind of saver, for sync or async calls."""
+
     def __init__(self, name: str, access: Access, unwrap: bool = False) -> None:
         """With `unwrap`, a saver that comes inside a fence is taken out of it."""
         self.guard = "none"

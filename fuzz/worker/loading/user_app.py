@@ -1,4 +1,4 @@
-"""The user's app as a worker holds it: imported unmodified, with its doors to the world shut."""
+"""The user's app as a worker holds it: imported unmodified, and kept from the outside world."""
 
 import copy
 import inspect
@@ -39,6 +39,8 @@ _STORE_ITEMS_MAX = 10_000
 
 
 class UserApp(LoadedApp):
+    """Imports the user's code with its effects replaced, and builds its graph for each run."""
+
     def __init__(self, target: Target, access: Access) -> None:
         self._target = target
         self._access = access

@@ -16,6 +16,8 @@ _TEXT_COLUMNS = """
 
 
 class Tables:
+    """Finds the tables that a saver made, and the rows that it left in them."""
+
     def __init__(self, dsn: str) -> None:
         self._connection = psycopg.connect(dsn, autocommit=True, prepare_threshold=None)
         # A saver may leave a table locked. That is for its own calls to show.

@@ -44,6 +44,8 @@ def _build(saver: Any) -> Any:
 
 
 class _Caller:
+    """Calls that graph on one thread, sync or async."""
+
     def __init__(self, saver: Any, use_async: bool, thread_id: str) -> None:
         self._graph = _build(saver)
         self._use_async = use_async
