@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from thawline.fuzz.errors import UsageError
@@ -84,3 +85,10 @@ def write_whole(path: Path, text: str) -> None:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}") from None
+
+
+def check_not_among(outputs: Iterable[Path | None], inputs: Iterable[Path]) -> None:
+    read = {path.resolve() for path in inputs}
+    for path in filter(None, outputs):
+        if path.resolve() in read:
+            raise UsageError(f"cannot write a report to {path}: this command reads that file")

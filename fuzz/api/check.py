@@ -12,8 +12,8 @@ from thawline.fuzz.api.report import Finding, Report
 from thawline.fuzz.api.schedule import Schedule
 from thawline.fuzz.config.target import Target
 from thawline.fuzz.driver.testbed import Stopped
-from thawline.fuzz.errors import UsageError
-from thawline.fuzz.events import Finished, Notice, SearchEvent
+from thawline.fuzz.errors import InternalError, UsageError
+from thawline.fuzz.events import OWN_FAULT, Finished, Notice, SearchEvent
 from thawline.fuzz.reports.failure import report
 from thawline.models.moves import Setup
 
@@ -95,6 +95,8 @@ def check(
         end = play(described, setup, schedule, keep, **options)
     if end.interrupted:  # A program expects Ctrl-C to raise.
         raise Stopped
+    if end.reason == OWN_FAULT:  # Or a test that looks only at the findings would pass.
+        raise InternalError("\n".join([OWN_FAULT, *notes]))
     return _report(end, tuple(notes))
 
 

@@ -24,7 +24,7 @@ def earlier_cases(
     """With a remark on each that should have been among them."""
     cases: dict[Path, Case] = {}
     corpus = Corpus(limits.corpus)
-    notices = [Notice(why) for why in corpus.unread[:_UNREAD_MAX]]
+    notices = [Notice(why) for why in corpus.unread.values()][:_UNREAD_MAX]
     for signature, path in baseline.items():
         try:
             if path is None:
@@ -34,10 +34,16 @@ def earlier_cases(
                 _check_known_case(plan, limits, path, case)
             cases[path] = case
         except UsageError as why:
+            if path and isinstance(plan, SaverPlan):  # Or its finding would count as mended.
+                raise
             notices.append(Notice(f"known, not replayed: {': '.join(signature)}: {why}"))
     if isinstance(plan, SaverPlan):
         # One saver's cases are worth trying on any other. A damaged one must not go untried.
-        cases |= {path: read_case(path) for path in sorted(limits.corpus.rglob("gate-*.json"))}
+        for path in sorted(limits.corpus.rglob("*.json")):
+            if path.name.startswith("gate-") or (
+                path in corpus.unread and b'"gate"' in path.read_bytes()
+            ):
+                cases[path] = read_case(path)
         cases |= {path: case for path, case in corpus.cases.items() if isinstance(case, SaverCase)}
     else:
         cases |= {

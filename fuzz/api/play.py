@@ -11,6 +11,7 @@ from thawline.fuzz.cases.recording import record_case
 from thawline.fuzz.cases.store import path_for
 from thawline.fuzz.cases.validation import check_conversation
 from thawline.fuzz.config.limits import DEFAULT_SECONDS
+from thawline.fuzz.config.options import SearchOptions
 from thawline.fuzz.config.plan import Plan
 from thawline.fuzz.config.target import GENERATED, Target, default_durabilities
 from thawline.fuzz.driver.testbed import Testbed
@@ -26,6 +27,9 @@ def play(
     target: Target, setup: moves.Setup, schedule: Schedule, show: Emit, **given: Any
 ) -> Finished:
     options, reports = read_options(given)
+    for name in ("baseline", "jobs", "shard", "cluster", "exhaustive"):
+        if getattr(options, name) != getattr(SearchOptions(), name):
+            raise UsageError(f"{name} is for a search, and does not go with a schedule")
     plan = options.plan(target)
     limits = options.limits(DEFAULT_SECONDS, default_durabilities(target.app))
     if target.app == GENERATED:

@@ -22,6 +22,7 @@ from thawline.fuzz.config.target import Target, check_names, is_users
 from thawline.fuzz.driver.testbed import Stopped, Testbed
 from thawline.fuzz.errors import Inconclusive, UsageError
 from thawline.fuzz.events import Emit, Finished, Found, Notice, Replayed, Verdict
+from thawline.fuzz.files import check_not_among
 from thawline.fuzz.postgres.server import find_pgbouncer
 from thawline.fuzz.reports.formats import ReportPaths
 from thawline.fuzz.savercheck.evaluator import SaverEvaluator, UpgradeEvaluator, store_evaluator
@@ -109,6 +110,7 @@ def replay_files(
     reports: ReportPaths | None = None,
     is_strict: bool = False,
 ) -> Finished:
+    check_not_among((reports or {}).values(), paths)
     cases = tuple((path, read_case(path)) for path in paths)
     for path, case in cases:  # A wrong name is an error before anything runs.
         overrides.plan(path, case)

@@ -2,6 +2,7 @@
 
 import signal
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TypeVar
 
 from thawline.fuzz.api import lending
@@ -14,6 +15,8 @@ from thawline.fuzz.reports.progress import ProgressPoints
 from thawline.fuzz.signals import handling_stop_signals
 
 Result = TypeVar("Result")
+
+_BLANK = Finished("inconclusive")
 
 
 def in_any_testbed(dsn: str | None, work: Callable[[Testbed], Result]) -> Result:
@@ -33,8 +36,13 @@ def run_in_testbed(
     return run(in_one, show, reports)
 
 
-def run(work: Callable[[Emit], None], show: Emit, reports: ReportPaths) -> Finished:
-    """Write the cases and the reports of `work`, whose last event is `Finished`."""
+def run(
+    work: Callable[[Emit], None], show: Emit, reports: ReportPaths, blank: Finished = _BLANK
+) -> Finished:
+    """Write the cases and the reports of `work`, whose last event is `Finished`.
+
+    If it breaks off before that, the reports are made from `blank`.
+    """
     progress = ProgressPoints()
     readers: list[Emit] = [write_found_case, progress, *file_reports(reports), show]
     ends: list[Finished] = []
@@ -56,11 +64,11 @@ def run(work: Callable[[Emit], None], show: Emit, reports: ReportPaths) -> Finis
     try:
         work(emit)
     except Stopped:
-        emit(Finished("inconclusive", "interrupted before anything ran", interrupted=True))
+        emit(replace(blank, reason="interrupted before anything ran", interrupted=True))
     except InternalError as error:
         for line in str(error).splitlines():
             emit(Notice(line))
-        emit(Finished("inconclusive", OWN_FAULT))
+        emit(replace(blank, reason=OWN_FAULT))
     if failures:
         raise failures[0]
     return ends[0]

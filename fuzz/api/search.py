@@ -14,7 +14,8 @@ from thawline.fuzz.api.running import in_any_testbed, run
 from thawline.fuzz.config.limits import DEFAULT_SECONDS, DEFAULT_SECONDS_FOR_SAVER, Limits
 from thawline.fuzz.config.options import SearchOptions
 from thawline.fuzz.config.plan import Plan, SaverPlan
-from thawline.fuzz.config.target import Target, default_durabilities
+from thawline.fuzz.config.target import Target, check_name, default_durabilities
+from thawline.fuzz.coverage.saver import SaverCoverage
 from thawline.fuzz.errors import UsageError
 from thawline.fuzz.events import Emit, Finished
 from thawline.fuzz.parallel.coordinator import search_together
@@ -42,6 +43,8 @@ def gate(plan: SaverPlan, show: Emit, **given: Any) -> Finished:
 def read_options(given: Mapping[str, Any]) -> tuple[SearchOptions, ReportPaths]:
     chosen = {name: value for name, value in given.items() if value is not None}
     reports = {name: Path(chosen.pop(name)) for name in FORMATS if name in chosen}
+    for name in chosen:
+        check_name("argument", name, [*vars(SearchOptions()), *FORMATS])
     options = SearchOptions(**chosen)
     for name, path in reports.items():
         if options.baseline and Path(options.baseline).resolve() == path.resolve():
@@ -67,4 +70,5 @@ def _search(
             host = LocalHost(options.jobs) if options.cluster is None else DaskHost(options.cluster)
             emit(search_together(host, whole, emit))
 
-    return run(work, show, reports)
+    levels = SaverCoverage(plan) if isinstance(plan, SaverPlan) else None
+    return run(work, show, reports, Finished("inconclusive", seed=limits.seed, levels=levels))

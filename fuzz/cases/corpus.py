@@ -18,7 +18,7 @@ class Corpus:
             raise UsageError(f"{folder} is not a folder")
         self.folder = folder
         self.cases: dict[Path, Case] = {}
-        self.unread: list[str] = []
+        self.unread: dict[Path, str] = {}
         """Why each other JSON file is no case. Such a file is left alone."""
         for path in sorted(folder.rglob("*.json")):
             try:
@@ -27,7 +27,7 @@ class Corpus:
                 if not (isinstance(document, dict) and "findings" in document):
                     self.cases[path] = read_case(path)
             except UsageError as error:
-                self.unread.append(str(error))
+                self.unread[path] = str(error)
 
     def add(self, name: str, case: Case) -> Path:
         """Where the best case of this finding is, afterwards."""

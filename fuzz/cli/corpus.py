@@ -29,7 +29,7 @@ def _open(folder: Path) -> tuple[Corpus, Terminal]:
     if folder != DEFAULT_CORPUS and not folder.exists():
         raise UsageError(f"there is no folder {folder}")
     stored, terminal = Corpus(folder), Terminal()
-    for why in stored.unread:
+    for why in stored.unread.values():
         terminal(Notice(why))
     return stored, terminal
 

@@ -41,7 +41,12 @@ from thawline.models.faults import FAULTS
     metavar="SECONDS",
     help="Default: 30, or as long as the opening takes; no limit with --runs.",
 )
-@click.option("--runs", type=click.IntRange(0), metavar="N", help="Search this many runs.")
+@click.option(
+    "--runs",
+    type=click.IntRange(0),
+    metavar="N",
+    help="Search this many runs. Shrinking and old cases come on top.",
+)
 @options.seed
 @click.option("--max-findings", type=click.IntRange(1), metavar="N", help="Stop after N.")
 @options.jobs

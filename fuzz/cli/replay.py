@@ -12,6 +12,7 @@ from thawline.fuzz.cases.store import find_cases, read_case
 from thawline.fuzz.cli import options
 from thawline.fuzz.cli.target_options import take_target_flags, target_options
 from thawline.fuzz.errors import UsageError
+from thawline.fuzz.files import check_not_among
 from thawline.fuzz.reports.failure import report
 from thawline.fuzz.reports.formats import FORMATS, write_case_page
 from thawline.fuzz.reports.terminal import Terminal
@@ -54,6 +55,7 @@ def show(path: Path, html: Path | None, python: bool) -> int:
     """Print a case's recorded story, without running anything."""
     case = read_case(path)
     if html:
+        check_not_among([html], [path])
         write_case_page(html, case, path)
     if not python:
         terminal = Terminal()

@@ -60,14 +60,16 @@ class SaverCoverage:
     def judged(self, level: Level) -> tuple[LevelVerdict, list[str]]:
         """With what was not tested, and why."""
         result = self.results[level]
-        notes = ["--levels leaves it out"] * (level not in self.plan.levels) + result.notes
+        notes = [*result.notes] if level in self.plan.levels else ["--levels leaves it out"]
         if result.failure:
             return result.failure, notes
         if self._is_short(level) and not self.has_enough:
             notes.append(f"it needs {RUNS_MIN[level]} runs")
         if result.runs and not (notes or self.has_enough):
             return "pass", notes
-        notes = notes or ["a finding ended the search" if self.has_enough else _NO_TIME]
+        notes = notes or [
+            "a finding ended the search (see --max-findings)" if self.has_enough else _NO_TIME
+        ]
         return "partial" if result.runs else "untested", notes
 
     def _is_short(self, level: Level) -> bool:

@@ -58,6 +58,8 @@ def merge(paths: Sequence[Path], corpus: Path) -> Finished:
 def _add(totals: Totals, path: Path, report: SavedReport, folders: list[Path]) -> None:
     if report.verdict is None:
         raise UsageError(f"{path} has no verdict: it is a baseline, not the report of a run")
+    if report.saver is not None:
+        raise UsageError(f"{path} is a report of `gate`, which has no shards to merge")
     for finding in report.findings:
         if (file := find_case(finding.case, path, folders)) is None:
             raise UsageError(f"cannot find {finding.case}, which {path} names: give its corpus too")

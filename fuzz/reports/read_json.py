@@ -81,6 +81,8 @@ class SavedReport(_Part):
     mended: tuple[SavedFinding, ...] = ()
     """What `gate` calls gone."""
     coverage: SavedCoverage | None = None
+    saver: str | None = None
+    """Only a report of `gate` has it."""
     progress: tuple[tuple[float, int, int], ...] = ()
     shard: str | None = Field(None, pattern=r"^[1-9][0-9]{0,3}/[1-9][0-9]{0,3}$")
 

@@ -29,8 +29,8 @@ _SHARES: dict[Level, float] = {
 # Of the time for graphs, the rest is for telling the saver's faults from LangGraph's.
 _GRAPH_SEARCH_SHARE = 0.6
 _EXCUSED_MAX = 10
-_NO_SHARING = "two processes do not reach one store"
-_NO_GATES = "its driver gives no gates inside a call"
+_NO_SHARING = "two processes do not share its data"
+_NO_GATES = "thawline cannot hold this saver inside a call"
 
 
 def check_saver(

@@ -6,7 +6,7 @@ from itertools import islice
 
 from thawline.fuzz.cases.case import Case, Cases
 from thawline.fuzz.config.limits import Limits
-from thawline.fuzz.config.plan import Level, SaverPlan
+from thawline.fuzz.config.plan import LEVELS, Level, SaverPlan
 from thawline.fuzz.coverage.saver import RUNS_MIN, SaverCoverage
 from thawline.fuzz.driver.testbed import Testbed
 from thawline.fuzz.events import Emit
@@ -39,7 +39,8 @@ class SaverSearch:
         self.budget = Budget(limits)
         self.findings = Findings(testbed, self.budget, emit, plan.saver)
         with_case = {case.finding.signature for case in self.cases if case.finding}
-        self.coverage = SaverCoverage(plan, without_case=set(limits.known - with_case))
+        without_case = limits.known - with_case if plan.levels == LEVELS else set()
+        self.coverage = SaverCoverage(plan, without_case=set(without_case))
         self.results = self.coverage.results
         self.runs = 0
         self.fingerprints: set[int] = set()

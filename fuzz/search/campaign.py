@@ -39,6 +39,7 @@ from thawline.fuzz.search.sources.opening import Opening
 from thawline.fuzz.search.sources.source import Source
 from thawline.fuzz.search.sources.sweep import Sweep
 from thawline.fuzz.words import counted
+from thawline.models.moves import Setup
 from thawline.models.run import Run
 from thawline.models.values import Json
 
@@ -81,6 +82,8 @@ class Campaign:
         faults = list(filter((limits.bounds or Bounds()).allow, evaluator.plan.faults))
         self._opening = Opening(evaluator, self._floor, self._coverage, limits.shard, faults)
         self._setups: Setups
+        self._plain: Sequence[Setup] = ()
+        """What shrinking may try. None are known if time runs out in the undisturbed runs."""
         evaluator.on_run = self._on_run
 
     @property
@@ -136,6 +139,7 @@ class Campaign:
                 lambda: self._emit(Advanced(0, 0, self._budget.seconds(), 0, None, (), next(runs))),
             )
         self._setups = Setups(self._evaluator, self._limits, conversations)
+        self._plain = self._setups.plain
         if self._limits.sweeps and self._has_one_graph and not self._only_replays:
             self._opening.begin(self._setups.listed(1))
 
@@ -235,7 +239,7 @@ class Campaign:
                 suspect.offer(summary)
             elif not findings.is_muted(signature):
                 findings.add(
-                    signature, ScheduleShrinker(evaluator, signature, summary, self._setups.plain)
+                    signature, ScheduleShrinker(evaluator, signature, summary, self._plain)
                 )
         self._emit(findings.progress(evaluator.runs, evaluator.fingerprints, played.fingerprint))
 

@@ -63,7 +63,7 @@ class Findings:
         return new >= (self._limits.findings or math.inf)
 
     def add(self, signature: Signature, suspect: Suspect) -> None:
-        if self.first_failure is None and signature not in self._excused:
+        if self.first_failure is None and not (self._saver and self.is_known(signature)):
             self.first_failure = self._budget.seconds()
         self.waiting[signature] = suspect
 
@@ -112,6 +112,8 @@ class Findings:
         known = self.is_known(signature) or (
             not case.shrunk and any(old.covers(signature) for old in self._limits.known)
         )
+        if not known and self.first_failure is None:
+            self.first_failure = self._budget.seconds()
         path = path or path_for(self._limits.corpus, case, self._saver)
         self.found[signature] = Found(case, path, known, self._budget.seconds())
         self._emit(self.found[signature])

@@ -110,6 +110,8 @@ def as_given(value: Any, depth: int = 0) -> Any:
         return {str(key): as_given(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [as_given(item, depth + 1) for item in value]
+    if isinstance(value, int) and value.bit_length() > 63:  # Too long for `pack`.
+        return Decimal(value)
     return plain(value) if isinstance(value, int | float) else as_given(_opened(value), depth + 1)
 
 

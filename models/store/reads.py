@@ -229,9 +229,16 @@ def _deltas(
             cells = [cell for cell in store.writes(row.key) if cell.channel == channel]
             writes = (*((cell.task, cell.channel, cell.value) for cell in cells), *writes)
             seed = dict(row.values).get(channel)
+        if seed == "none":
+            continue  # No `DeltaChannel` stores `None`, and savers may take it for no value.
         delta = got.get(channel, Delta(channel, "no entry", ()))
         if delta.seed != seed:
             cause = "it starts from the wrong value"
-            yield Finding("state-mismatch", op.do, cause, f"seed {seed}", f"seed {delta.seed}")
+            yield Finding(
+                "state-mismatch",
+                op.do,
+                cause,
+                *(f"it starts from {one or 'no value'}" for one in (seed, delta.seed)),
+            )
         elif found := _writes(writes, delta.writes, traits):
             yield Finding(found[0], op.do, found[1], _spelt(writes), _spelt(delta.writes))

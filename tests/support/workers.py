@@ -26,7 +26,7 @@ class SharedWorkers:
         """The run and its findings, with every fault allowed. Each move must apply."""
         plan = Plan(Target(app, guard), faults=FAULTS, pgbouncer=pgbouncer)
         played, findings = self.evaluator(plan).run(Schedule(Setup(**setup), moves))
-        assert played.moves == moves
+        assert played.moves == moves, f"these did not apply: {set(moves) - set(played.moves)}"
         return played, findings
 
     def close(self):

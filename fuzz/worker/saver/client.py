@@ -11,8 +11,7 @@ from uuid import UUID
 from thawline.fuzz.protocol.control import EPOCH
 from thawline.fuzz.protocol.saver import Frame, Replied, SaverOrder, Sent, Versions
 from thawline.fuzz.worker.calls import agate, gate, reports
-from thawline.fuzz.worker.saver.values import fingerprint, make, scribble_on
-from thawline.fuzz.worker.to_json import nearest_json
+from thawline.fuzz.worker.saver.values import exact_json, fingerprint, make, scribble_on
 from thawline.models.gates import Gate
 from thawline.models.store import ops
 from thawline.models.store.history import Delta, Item, Outcome, Written
@@ -204,13 +203,13 @@ class Client:
     def _item(self, found: Any) -> Item:
         names, checkpoint = self._names, found.checkpoint
         place = found.config["configurable"]
-        metadata = nearest_json(dict(found.metadata))
+        metadata = exact_json(dict(found.metadata))
         item = Item(
             thread=str(place["thread_id"]).removeprefix(names.thread("")),
-            ns=str(place.get("checkpoint_ns", "")),
+            ns=_text(place.get("checkpoint_ns", "")),
             id=names.number(checkpoint["id"]),
             values={
-                str(c): fingerprint(value) for c, value in checkpoint["channel_values"].items()
+                _text(c): fingerprint(value) for c, value in checkpoint["channel_values"].items()
             },
             metadata=metadata | {"run_id": names.run_name(metadata.get("run_id"))},
             writes=_written(found.pending_writes or ()),
@@ -221,15 +220,19 @@ class Client:
             lane = (parent["thread_id"], parent.get("checkpoint_ns", ""))
             is_near = lane == (place["thread_id"], item.ns)
             item = replace(item, parent=names.number(parent["checkpoint_id"]) if is_near else -1)
-        self._frames.append({field: nearest_json(checkpoint.get(field)) for field in _FRAME})
+        self._frames.append({field: exact_json(checkpoint.get(field)) for field in _FRAME})
         for value in checkpoint["channel_values"].values():
             scribble_on(value)
         return item
 
 
+def _text(name: Any) -> str:
+    return name if isinstance(name, str) else repr(name)
+
+
 def _written(writes: Any) -> tuple[Written, ...]:
     return tuple(
-        (_TASK_NUMBERS.get(task, -1), str(channel), fingerprint(value))
+        (_TASK_NUMBERS.get(task, -1), _text(channel), fingerprint(value))
         for task, channel, value in writes
     )
 

@@ -1,6 +1,7 @@
 """Makes the value that a token names, and knows it again when a saver returns it."""
 
 import hashlib
+import math
 import random
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
@@ -10,6 +11,8 @@ from uuid import UUID
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from langgraph.checkpoint.serde import types
 from langgraph.types import Interrupt, Send
+
+from thawline.models.values import Json
 
 _SHOWN_MAX = 48
 
@@ -62,6 +65,21 @@ def fingerprint(value: Any) -> str:
     if len(text) <= _SHOWN_MAX:
         return text
     return f"{text[:_SHOWN_MAX]}… ({hashlib.sha1(text.encode(errors='replace')).hexdigest()[:8]})"
+
+
+def exact_json(value: Any) -> Json:
+    """What JSON lacks becomes text that names its type, so that it equals nothing that was put."""
+    if isinstance(value, dict) and all(isinstance(key, str) for key in value):
+        return {key: exact_json(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(exact_json, value))
+    if (
+        value is None
+        or isinstance(value, str | int)
+        or (isinstance(value, float) and math.isfinite(value))
+    ):
+        return value
+    return f"<{type(value).__name__} {value!r}>"
 
 
 def _spelt(value: Any) -> str:

@@ -1,4 +1,5 @@
 import inspect
+from pathlib import Path
 
 import thawline
 from thawline.fuzz.cli.fuzz import fuzz
@@ -20,3 +21,12 @@ def test_check_writes_reports_and_knows_a_baseline(check, tmp_path):
     assert (first.verdict, again.verdict) == ("fail", "pass")
     assert [finding.known for finding in again.findings] == [True]
     assert "known" in (tmp_path / "junit.xml").read_text()
+
+
+def test_an_invariant_gets_an_integer_of_any_length(project):
+    invariant = "def holds(ledger): return all(e['arguments']['what'] == [10**20] for e in ledger)"
+    Path("rules.py").write_text(invariant)
+    report = project.fuzz(
+        "act(10**20)", effects=["app.py:act"], invariants=["rules.py:holds"], faults="none"
+    )
+    report.assert_passed()

@@ -6,11 +6,12 @@ import pytest
 from support.commands import anomalies, load
 from support.runs import ASK, LAST_PUT, answer
 from thawline.fuzz.api.earlier_cases import earlier_cases
-from thawline.fuzz.cases.store import write_case
+from thawline.fuzz.cases.store import read_case, write_case
 from thawline.fuzz.config.limits import Limits
 from thawline.fuzz.config.plan import Plan, SaverPlan
 from thawline.fuzz.config.target import Target
 from thawline.fuzz.errors import UsageError
+from thawline.models.anomalies import Signature
 from thawline.models.moves import Disturb
 
 PLAN = Plan(Target("approval"))
@@ -64,3 +65,24 @@ def test_a_damaged_case_of_a_saver_is_not_passed_over():
     (CORPUS / "gate-torn.json").write_text("{")
     with pytest.raises(UsageError, match="gate-torn"):
         earlier_cases(SaverPlan("memory"), Limits(1), {})
+
+
+def test_nor_is_one_under_another_name_or_in_the_baseline():
+    Path("mine.json").write_text('{"format": 1, "gate": "store", "movs": []}')
+    known = {Signature("lost-write", "put", "why"): Path("mine.json")}
+    for limits, baseline in ((Limits(1, corpus=Path()), {}), (Limits(1), known)):
+        with pytest.raises(UsageError, match="mine"):
+            earlier_cases(SaverPlan("memory"), limits, baseline)
+
+
+def test_old_cases_are_replayed_even_if_time_ends_in_the_undisturbed_runs(project, tmp_path):
+    options = {"effects": ["app.py:act"], "corpus": tmp_path / "kept", "max_findings": 1}
+    assert project.fuzz("act()", **options).verdict == "fail"
+    assert project.fuzz("act()", runs=None, seconds=0.01, **options).verdict == "fail"
+
+
+def test_a_report_never_overwrites_the_case(command, race_cases):
+    write_case(Path("case.json"), race_cases["lost-write"])
+    for line in ("show case.json --html case.json", "replay case.json --json ./case.json"):
+        assert command(line)[0] == 2
+    assert read_case(Path("case.json")) == race_cases["lost-write"]

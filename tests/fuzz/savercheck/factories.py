@@ -100,3 +100,14 @@ async def checks_under_a_lock(dsn):
     saver = await checks_then_writes(dsn)
     saver.lock_clause = "FOR SHARE"
     return saver
+
+
+def gives_tuples():
+    class GivesTuples(InMemorySaver):
+        def get_tuple(self, config):
+            found = super().get_tuple(config)
+            if found and (updated := found.checkpoint["updated_channels"]):
+                found.checkpoint["updated_channels"] = tuple(updated)
+            return found
+
+    return GivesTuples()

@@ -247,3 +247,8 @@ def test_the_pytest_line(tmp_path):
         assert_saver_passes("memory!")
     with pytest.raises(TypeError, match="top level"):
         assert_saver_passes(lambda: None)
+
+
+def test_a_saver_that_changes_a_type_fails(gate):
+    (found,) = new(gate(f"{FACTORIES}:gives_tuples", "store", 4))
+    assert "updated_channels" in found.signature.cause
