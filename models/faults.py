@@ -20,12 +20,17 @@ class Disturbance:
     """For the story, after `call 2`. The gate's label goes in the braces."""
     kinds: tuple[GateKind, ...] = GATE_KINDS
     only_writes: bool = False
+    only_http: bool = False
     then: Literal["goes on", "is held", "is cut off", "is killed"] = "goes on"
     """What becomes of the call. The last two befall its whole worker."""
     needs_async: bool = False
 
     def fits(self, gate: Gate) -> bool:
-        return gate.kind in self.kinds and (gate.writes or not self.only_writes)
+        return (
+            gate.kind in self.kinds
+            and (gate.writes or not self.only_writes)
+            and (gate.is_http or not self.only_http)
+        )
 
 
 # A fault with no disturbance only allows other moves: see `needs` in view.py.
@@ -50,7 +55,15 @@ _TABLE: dict[Fault | None, list[Disturbance]] = {
             "partition", "is CUT OFF from the database, and held, before `{}`", then="is cut off"
         )
     ],
-    "effect-error": [Disturbance("fail", "gets an ERROR from `{}`", ("effect", "model"))],
+    "effect-error": [
+        Disturbance("fail", "gets an ERROR from `{}`", ("effect", "model")),
+        Disturbance(
+            "lose-reply",
+            "LOSES THE REPLY to `{}`, which took effect",
+            only_writes=True,
+            only_http=True,
+        ),
+    ],
     "cancel": [Disturbance("cancel", "is CANCELLED before `{}`", needs_async=True)],
     "edit": [],
 }

@@ -5,9 +5,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, TypeAlias, get_args
 
-GateKind: TypeAlias = Literal["effect", "model", "node", "saver", "reply", "chunk", "sql", "lock"]
+GateKind: TypeAlias = Literal[
+    "effect", "model", "node", "saver", "reply", "chunk", "sql", "redis", "request", "lock"
+]
 GATE_KINDS: tuple[GateKind, ...] = get_args(GateKind)
 """In the order in which a reader finds a story about them easiest to follow."""
+
+STATEMENT_KINDS: tuple[GateKind, ...] = ("sql", "redis", "request")
+"""Those of one message to a server."""
 
 CHECKPOINTS = "checkpoints"
 """The resource of every saver call."""
@@ -21,9 +26,9 @@ class Gate:
 
     kind: GateKind
     name: str = ""
-    """The saver's method, the SQL verb, the effect, or the node that a chunk comes from."""
+    """The saver's method, the statement's verb, the effect, or the node that a chunk comes from."""
     resource: str = ""
-    """What the operation touches: the checkpoints, a table or an SQL function, or an effect."""
+    """What the operation touches: the checkpoints, a table, a key, an address or an effect."""
     writes: bool = False
     task: str = ""
     """The path of its task. For a saver call that is about no task, that of its subgraph."""
@@ -34,6 +39,11 @@ class Gate:
     """Counts the gates of one call that are otherwise alike."""
     contested: bool = False
     """Other work of the same call could go first."""
+    is_http: bool = False
+
+    @property
+    def is_statement(self) -> bool:
+        return self.kind in STATEMENT_KINDS
 
     @cached_property
     def label(self) -> str:

@@ -77,6 +77,23 @@ class EffectRan:
     effect: Effect
     key: str | None = None
     """Its idempotency key: the receiver ignores a repeat."""
+    is_retry: bool = False
+    """The same call has sent this request before, and its reply was lost."""
+
+
+@dataclass(frozen=True)
+class Passed:
+    """The app sent a statement of its own to a server."""
+
+    call: int
+    gate: Gate
+
+
+@dataclass(frozen=True)
+class WentOn:
+    """The call has replied, and a task, a timer or a consumer carries on its work."""
+
+    call: int
 
 
 @dataclass(frozen=True)
@@ -178,6 +195,8 @@ Event: TypeAlias = (
     | Asked
     | Answered
     | EffectRan
+    | Passed
+    | WentOn
     | ActedBeforeAsking
     | Paused
     | Loaded

@@ -34,6 +34,8 @@ class Run:
     checked_invariants: bool = False
     declared: frozenset[tuple[str, str]] = frozenset()
     """The name of each effect that ran, with the FUNC that declared it, if any."""
+    real_time_limits: frozenset[str] = frozenset()
+    """The address of each Redis, other than the run's own, in which a key got a time limit."""
 
     @cached_property
     def fingerprint(self) -> int:

@@ -143,7 +143,7 @@ def setups(
 
 def draw_move(data: st.DataObject, options: Sequence[Move], view: View) -> Move:
     """One of a rule's options. Gates inside SQL are many and seldom matter, so they share half."""
-    statements = {gate.label for gate in view.upcoming if gate.kind == "sql"}
+    statements = {gate.label for gate in view.upcoming if gate.is_statement}
     in_sql = tuple(isinstance(move, Disturb) and move.at in statements for move in options)
     return options[data.draw(_places(in_sql))]
 

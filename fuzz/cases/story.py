@@ -16,9 +16,11 @@ from thawline.models.history import (
     Event,
     History,
     Moved,
+    Passed,
     Paused,
     Stuck,
     Waiting,
+    WentOn,
 )
 from thawline.models.moves import (
     Continue,
@@ -51,11 +53,14 @@ def told(history: History, moves_given: int) -> Iterator[tuple[int, Line]]:
     facts = Facts(history)
     counted = {entry.index for entry in ledger(facts)}
     moves_made = 0
+    raced = {one.gate.resource for _, one in facts.each(Disturbed) if one.gate.is_statement}
     for index, event in enumerate(history.events):
         if isinstance(event, Moved | Disturbed):
             if moves_made == moves_given and moves_given:
                 yield index, Line("", "no more faults: the thread is finished", "ending")
             moves_made += 1
+        if isinstance(event, Passed) and event.gate.resource not in raced:
+            continue  # A service sends dozens of statements that have no part in the story.
         if isinstance(event, EffectRan):
             worker, effect = facts.calls[event.call].started.worker, describe_effect(event.effect)
             if index in counted:
@@ -86,7 +91,9 @@ def _line(facts: Facts, event: Event) -> Line | None:
         return Line("", "a second passes, and with it midnight", "fault")
     if isinstance(event, Stuck):
         return Line("", f"STUCK: {event.cause}", "fault")
-    if not isinstance(event, Disturbed | Waiting | Answered | CallEnded | ActedBeforeAsking):
+    if not isinstance(
+        event, Disturbed | Waiting | Answered | CallEnded | ActedBeforeAsking | Passed | WentOn
+    ):
         return None
     worker, call = facts.calls[event.call].started.worker, f"call {event.call}"
     match event:
@@ -95,6 +102,10 @@ def _line(facts: Facts, event: Event) -> Line | None:
             return Line(worker, f"{call} {words}", "fault")
         case ActedBeforeAsking():
             return Line(worker, f"in {call}, {event.tool} {event.how}, then asks", "effect")
+        case Passed():
+            return Line(worker, f"{call} sends `{event.gate.operation}`")
+        case WentOn():
+            return Line(worker, f"{call} has replied; its work goes on in the background")
         case Waiting():
             return Line(worker, f"{call} waits")
         case Answered():

@@ -30,7 +30,7 @@ target_options = together(
     _many("--effect", "effects", "FUNC[=JSON]", "Replace with a ledger entry, returning JSON."),
     _many("--stub", "stubs", "FUNC[=JSON]", "Replace with a canned result."),
     _many("--effect-key", "effect_keys", "EFFECT=ARG", "Repeats with one such key count once."),
-    _many("--read-only", "read_only", "TOOL", "This tool is no effect."),
+    _many("--read-only", "read_only", "NAME", "This tool or request is no effect."),
     click.option(
         "--replies",
         type=PATH,
@@ -39,10 +39,19 @@ target_options = together(
         help="A JSON list of what the chat model says.",
     ),
     click.option("--handlers", metavar="FUNC", help="Call the graph through your own functions."),
+    click.option(
+        "--server", metavar="FUNC", help="Call it through an app with LangGraph's server API."
+    ),
+    _many("--http", "http", "'METHOD HOST/PATH=JSON'", "The reply to an outgoing request."),
     _many("--invariant", "invariants", "FUNC", "Must hold of the ledger and the final state."),
     click.option("--context", metavar="JSON|FUNC", help="The context of every call."),
     click.option("--config", metavar="JSON", help="The config of every call."),
-    _many("--env", "env", "KEY=VALUE", "Set before the import; {dsn} is the run's database."),
+    _many(
+        "--env",
+        "env",
+        "KEY=VALUE",
+        "Set before the import; {dsn} and {redis} are the run's own servers.",
+    ),
     _many("--allow", "allow", "HOST:PORT", "Let the app connect to this address."),
     _many("--writable", "writable", "PATH", "Let writes under this path reach the real disk."),
     _many("--allow-process", "allow_processes", "NAME", "Let it run where it cannot be contained."),

@@ -16,6 +16,9 @@ class Handlers:
 
     invoke: Callable[..., Any]
     resume: Callable[..., Any]
+    app: Any = None
+    """An ASGI app. Its lifespan runs in each worker, and a function may take `client`, an async
+    httpx client on it. A last response of 4xx is then a refusal, and one of 5xx an error."""
     proceed: Callable[..., Any] | None = None
     """Takes up a run that broke off. Without it, no continue ever races your handlers."""
     setup: Callable[..., Any] | None = None

@@ -98,6 +98,8 @@ def with_options(target: Target, options: Mapping[str, Any]) -> Target:
         is_func = _FUNC.fullmatch(given["context"])
         given["context_from"] = given["context"] if is_func else None
         given["context"] = None if is_func else parse_json(given["context"], "--context")
+    for text in given.get("http", ()):
+        parse_http_reply(text)
     if "env" in given:
         given["env"] = target.env | dict(map(_assignment, given["env"]))
     return replace(target, **given)
@@ -118,3 +120,19 @@ def _assignment(text: str) -> tuple[str, str]:
     if not name or not equals:
         raise UsageError("--env takes KEY=VALUE")
     return name, value
+
+
+def parse_http_reply(text: str) -> tuple[str, Json]:
+    """The pattern of a request's name, and the reply."""
+    if not (
+        found := re.fullmatch(
+            r"(?s)\s*([A-Za-z*]+)\s+(?:https?://)?([^\s=?]+)(?:\?\S*?)?\s*=(\s*[\[{\"\d-].*|\s*(?:true|false|null)\s*)",
+            text,
+        )
+    ):
+        raise UsageError(
+            """--http takes 'METHOD HOST/PATH=JSON', such as 'POST pay.test/charges={"id": 1}'"""
+        )
+    place = found[2] if "/" in found[2] or found[2].endswith("*") else f"{found[2]}/"
+    name = f"{found[1].upper()} {place}"
+    return name, parse_json(found[3], f"the reply in --http {name}")

@@ -40,5 +40,6 @@ def _with_paths(target: Target, change: Callable[[str], str]) -> Target:
         stubs=tuple(map(spec, target.stubs)),
         invariants=tuple(map(spec, target.invariants)),
         handlers=target.handlers and spec(target.handlers),
+        server=target.server and spec(target.server),
         context_from=target.context_from and spec(target.context_from),
     )

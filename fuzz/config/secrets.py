@@ -47,7 +47,9 @@ _BOT_PATH = re.compile(r"/bot\d+:")
 def in_target(target: Target, context: Any) -> dict[str, str]:
     """In the settings nearly any string may be a secret. In what callers send, few are."""
     results = {}
-    for function, _, result in (spec.partition("=") for spec in (*target.effects, *target.stubs)):
+    for function, _, result in (
+        spec.partition("=") for spec in (*target.effects, *target.stubs, *target.http)
+    ):
         with suppress(ValueError):
             results[function.rpartition(":")[2]] = {"result": json.loads(result)}
     sent = {"input": target.inputs, "answer": target.answers, "reply": target.replies} | results

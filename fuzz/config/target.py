@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 
 from thawline.fuzz.config.guards import GUARDS
 from thawline.fuzz.errors import UsageError
@@ -46,6 +46,23 @@ class Target:
     # Not in the `repr`, which names a case's file: they differ by machine, and the case does not.
     writable: tuple[str, ...] = field(default=(), repr=False)
     allow_processes: tuple[str, ...] = field(default=(), repr=False)
+    http: tuple[str, ...] = ()
+    """Each a `METHOD HOST/PATH=JSON`."""
+    server: str | None = None
+
+    def __repr__(self) -> str:
+        """A setting that format 1 lacks shows only if it is used, so old cases keep their names."""
+        unused = [name for name in ("http", "server") if not getattr(self, name)]
+        shown = (one.name for one in fields(self) if one.repr and one.name not in unused)
+        return f"Target({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
+
+    @property
+    def has_handlers(self) -> bool:
+        return bool(self.handlers or self.server)
+
+    @property
+    def wants_redis(self) -> bool:
+        return any("{redis}" in value for value in self.env.values())
 
 
 def check_names(target: Target) -> None:
@@ -57,8 +74,10 @@ def check_names(target: Target) -> None:
             raise UsageError(
                 f"`{target.app}` is a built-in app; --input, --effect and the like are for your own"
             )
-    if target.handlers and target.guard != "none":
-        raise UsageError("--guard cannot reach inside --handlers; use the guard in the handlers")
+    if target.handlers and target.server:
+        raise UsageError("--server makes the calls itself; leave out --handlers")
+    if target.has_handlers and target.guard != "none":
+        raise UsageError("--guard cannot reach inside --handlers or --server; use the guard there")
     for what, name, known in (("guard", target.guard, GUARDS), ("saver", target.saver, SAVERS)):
         if ":" not in name:
             check_name(what, name, known, ", or path/to/file.py:name")

@@ -97,7 +97,7 @@ class Callers:
                 order = Order("delete")
             case Continue() | Rewind():
                 pass
-        assert order.kind != "read"
+        assert order.kind != "read" and order.kind != "background"
         sent_input = order.input if order.kind == "invoke" else None
         started = CallStarted(
             move.call, move.worker, order.kind, self.turn, sent_input, given, order.by_id

@@ -9,7 +9,7 @@ from thawline.fuzz.protocol.control import Progress, Standing
 from thawline.fuzz.protocol.graph import Order, Returned, Snapshot, Streamed
 from thawline.models.faults import DISTURBANCE_NEEDS, DISTURBANCES, Fault
 from thawline.models.gates import Gate
-from thawline.models.history import CallEnded, Disturbed, Moved, Paused, Stuck, Waiting
+from thawline.models.history import CallEnded, Disturbed, Moved, Passed, Paused, Stuck, Waiting
 from thawline.models.moves import (
     Disturb,
     Expire,
@@ -25,6 +25,7 @@ from thawline.models.moves import (
 from thawline.models.reference import Question
 from thawline.models.values import Json
 from thawline.models.view import View, needs
+from thawline.strategies.moves import WORKERS
 
 EXPIRY_SECONDS = 3600
 _READ = 0
@@ -166,6 +167,26 @@ class Player:
             if_frozen=if_frozen,
         )
 
+    async def await_actors(self) -> None:
+        """A job that a killed or hurried call has left is taken up by any worker's consumers."""
+        world, events = self.world, self.world.recorder.events
+        if world.in_flight or not (world.has_actors and self.needed and self.callers.sent):
+            return
+        killed = [
+            one.call for one in events if isinstance(one, CallEnded) and one.error == "SIGKILL"
+        ]
+        call, before = max(killed or self.callers.sent), len(events)
+        for worker in WORKERS:
+            if not world.in_flight:
+                world.in_flight[call] = InFlight(worker, unsent=Order("background"))
+                await world.drive(call)
+        # The rounds of an idle poller are no part of that call.
+        if all(isinstance(event, Passed) for event in events[before:]):
+            del events[before:]
+        elif not world.in_flight:
+            self._read_is_fresh = False
+            await self.settle()
+
     async def read(self, order: Order) -> Snapshot:
         world = self.world
         world.in_flight[_READ] = InFlight("A", unsent=order)
@@ -197,6 +218,7 @@ class Player:
             await world.crash(worker)
         elif then == "is cut off":
             world.cut.add(worker)
+            world.ever_cut.add(worker)
         if then != "goes on" or call not in world.in_flight:
             self._running = None
 

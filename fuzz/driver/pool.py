@@ -1,7 +1,7 @@
 """The workers of one target. They serve run after run, since a new process is slow."""
 
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -13,6 +13,7 @@ from thawline.fuzz.driver.processes import Worker, WorkerLost, Zygote
 from thawline.fuzz.errors import UsageError
 from thawline.fuzz.postgres.database import Database
 from thawline.fuzz.protocol.control import Digest, Load, Ready
+from thawline.fuzz.redis.server import RedisServer
 from thawline.fuzz.sandbox.sandbox import Sandbox
 from thawline.strategies.moves import WORKERS
 
@@ -48,6 +49,7 @@ class Pool:
         self.core = SharedCore(self._processes)
         self._on_secrets = on_secrets
         self.sandbox = sandbox
+        self.redis: RedisServer | None = None
         self.writes_files = False
         """The app has changed a file, while it loaded or in a run."""
         self.remembers_files = False
@@ -64,6 +66,8 @@ class Pool:
         if self.sandbox:
             await self._load_missing()
             self.writes_files = self._loading_writes = self.sandbox.remember()
+        if self.redis:
+            self.redis.remember()
 
     async def reset_files(self) -> None:
         """Put the private files back, but for those that a worker made while it loaded."""
@@ -74,10 +78,11 @@ class Pool:
         stale = set(self._used) if has_changed and self.remembers_files else set()
         stale |= self._loaded_in_run if self._loading_writes else set()
         self._loaded_in_run.clear()
-        for name in sorted(stale & self._workers.keys()):
-            await self.kill(name)
+        await self.discard(stale)
         if self._loading_writes and await self._load_missing():
             self.sandbox.remember(only_new=True)
+        elif self.ready.traits.is_service:  # What a lifespan does as it starts is no part of a run.
+            await self._load_missing()
 
     async def _load_missing(self) -> bool:
         missing = [name for name in WORKERS if name not in self._workers]
@@ -95,8 +100,8 @@ class Pool:
             if isinstance(spare, Exception):
                 raise spare
             self._workers[name] = spare
-            # Where one worker was killed, more will be. But loading must not race a run for files.
-            if self._has_killed and not self.writes_files:
+            # Where one worker was killed, more will be. But loading must not race a run.
+            if self._has_killed and not (self.writes_files or self.ready.traits.is_service):
                 self._prepare_spare()
         return self._workers[name]
 
@@ -123,6 +128,10 @@ class Pool:
         self._has_killed = True
         self._used.discard(name)
         await self._end(self._workers.pop(name))
+
+    async def discard(self, names: Iterable[str]) -> None:
+        for name in sorted(self._workers.keys() & set(names)):
+            await self.kill(name)
 
     async def kill_all(self) -> None:
         for name in list(self._workers):

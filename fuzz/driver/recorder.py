@@ -10,6 +10,7 @@ from thawline.fuzz.protocol.graph import (
     Performed,
     PutSeen,
     Raised,
+    RealTimeLimit,
     Returned,
     RootLoaded,
     RunBegan,
@@ -27,9 +28,11 @@ from thawline.models.history import (
     EffectRan,
     Event,
     Loaded,
+    Passed,
     Saved,
     Saving,
     TaskStarted,
+    WentOn,
 )
 from thawline.models.reference import Effect, Question, Task
 from thawline.models.tools import ToolLeft, ToolsOffered
@@ -55,18 +58,23 @@ class Recorder:
         """Of each effect, by the index of its event."""
         self._raised: list[tuple[int, Question, Shown]] = []
         self._loading: set[int] = set()
+        self.real_time_limits: set[str] = set()
+        self._unserved: dict[int, int] = {}
+        """The turn of each invoke for which no run of the graph has begun."""
 
     def record(self, event: Event) -> None:
         if isinstance(event, CallStarted):
             edits = event.pinned is not None or event.kind == "update"
             self.names.call_started(event.call, event.turn, edits, _handler_task(event))
+            if event.kind == "invoke":
+                self._unserved[event.call] = event.turn
         self.events.append(event)
 
     def hear(self, report: Report) -> None:
         names = self.names
         match report:
             case RunBegan():
-                names.run_began(report.call, report.with_input)
+                names.run_began(report.call, report.with_input, self._turn_of(report))
                 self._loading.add(report.call)
             case RootLoaded():
                 names.loaded(report.call, report.checkpoint, report.step)
@@ -92,7 +100,7 @@ class Recorder:
                 self.effects_run.add(effect.name)
                 self.declared.add((effect.name, report.declared_as))
                 self.arguments_as_given[len(self.events)] = report.as_given
-                self.events.append(EffectRan(report.call, effect, report.key))
+                self.events.append(EffectRan(report.call, effect, report.key, report.is_retry))
             case Acted():
                 task, act = names.name(report.call, report.namespace), (report.tool, report.how)
                 self.events.append(ActedBeforeAsking(report.call, task, report.position, *act))
@@ -105,11 +113,25 @@ class Recorder:
                 self.events.append((Saved if report.is_done else Saving)(report.call, checkpoint))
             case Returned(call, status, value, shown, error, message):
                 pending = tuple(question for question, _ in self.identify(shown, call))
+                if status != "ok":
+                    self._unserved.pop(call, None)
                 self.events.append(CallEnded(call, status, value, pending, error, message))
+            case Passed() | WentOn():
+                self.events.append(report)
+            case RealTimeLimit():
+                self.real_time_limits.add(report.address)
             case Streamed():
                 pass
             case Sent() | Replied():
                 self.saver_reports.append(report)
+
+    def _turn_of(self, began: RunBegan) -> int | None:
+        """A consumer takes the oldest job, whichever call it works for."""
+        if not began.with_input:
+            return None
+        return self._unserved.pop(
+            min(self._unserved, default=0) if began.in_background else began.call, None
+        )
 
     def identify(self, shown: tuple[Shown, ...], call: int | None = None) -> list[Seen]:
         """Name the questions that a call returned, or that a read lists."""

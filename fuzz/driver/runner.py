@@ -26,6 +26,9 @@ from thawline.models.values import Json
 from thawline.models.view import View, needs
 from thawline.strategies.moves import WORKERS
 
+# A key that expires by real time in each of these has a limit too short to matter.
+_REPEATS_FOR_REDIS = 3
+
 
 class AppUse(Protocol):
     """How callers treat an app."""
@@ -96,6 +99,7 @@ class Runner:
                 if (last := ending.next_move(view)) is None:
                     break
                 await player.make(last)
+            await player.await_actors()
             if self.ready.traits.invariants and player.callers.last_read.finished:
                 await _check_invariants(player)
                 tail.checked_invariants = True
@@ -139,7 +143,11 @@ class Runner:
 
     async def _perform(self, job: _Job) -> Run:
         try:
-            return await self._try_twice(job)
+            for _ in range(_REPEATS_FOR_REDIS):
+                played = await self._try_twice(job)
+                if not (self.pool.redis and self.pool.redis.expired_by_real_time()):
+                    break
+            return played
         except StaleWorker:
             self.pool.remembers_files = True
             await self.pool.kill_all()
@@ -171,6 +179,8 @@ class Runner:
             finally:
                 if world.in_flight:
                     await self.pool.kill_all()
+                if self.pool.sandbox:  # The app's own connections would stay broken.
+                    await self.pool.discard(world.ever_cut)
             break
         if is_patient:
             self.hang_time.slowest = max(self.hang_time.slowest, world.slowest_seconds)
@@ -191,6 +201,7 @@ class Runner:
             tool_reports=tuple(world.recorder.tool_reports),
             checked_invariants=tail.checked_invariants,
             declared=frozenset(world.recorder.declared),
+            real_time_limits=frozenset(world.recorder.real_time_limits),
         )
 
     async def _start(self, job: _Job, is_patient: bool) -> World:

@@ -46,10 +46,12 @@ class TaskNames:
         if edits:
             self._edits.add(call)
 
-    def run_began(self, call: int, with_input: bool) -> None:
+    def run_began(self, call: int, with_input: bool, turn: int | None = None) -> None:
         if with_input and call in self._edits:  # `update_state` runs a node's writers as a chain.
             return
-        self._branches[call] = _Branch(self._turns[call], awaits_load=not with_input)
+        self._branches[call] = _Branch(
+            self._turns[call] if turn is None else turn, awaits_load=not with_input
+        )
 
     def loaded(self, call: int, checkpoint: str | None, step: int) -> None:
         branch = self._branches[call]

@@ -35,6 +35,7 @@ from thawline.fuzz.postgres.server import (
     scratch_database,
 )
 from thawline.fuzz.protocol.control import EPOCH, Access, HostKind, Load
+from thawline.fuzz.redis.server import redis_server
 from thawline.fuzz.sandbox.sandbox import open_sandbox
 from thawline.fuzz.signals import stop_signals
 from thawline.fuzz.temporary import blaming_a_full_folder, check_room
@@ -219,7 +220,9 @@ class Testbed:
             stack.callback(database.close)
             database.clear(EPOCH)
             is_shared = scratch.schema is not None
-            access = Access(pooler or scratch.dsn, scratch.dsn, self._zygote.folder, is_shared)
+            redis = await stack.enter_async_context(redis_server()) if target.wants_redis else None
+            folder, socket = self._zygote.folder, redis.path if redis else None
+            access = Access(pooler or scratch.dsn, scratch.dsn, folder, is_shared, socket)
             sandbox = confinement = None
             if host == "graph" and is_users(target.app):
                 sandbox = stack.enter_context(open_sandbox(target, access, scratch))
@@ -237,6 +240,7 @@ class Testbed:
             stack.push_async_callback(pool.close)
             stack.callback(nursery.cancel_scope.cancel)
             pool.load_seconds_max = max(pool.load_seconds_max, hang_seconds or 0)
+            pool.redis = redis
             await pool.start()
             database.remember()
             yield Runner(pool, database, ThreadIds(scratch.name, target), hang_seconds)

@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+import uuid
 
 from thawline.fuzz.config.target import Target, is_users
 
@@ -16,6 +17,8 @@ class ThreadIds:
             target.allow or target.writable or target.allow_processes
         )
         """All that the app keeps is in the sandbox, so no earlier command has used an id."""
+        self._as_uuids = target.server is not None
+        """LangGraph's server API takes nothing else."""
         self._prefix, self._numbers = unique_prefix, _numbers
         self.seed(0)
 
@@ -26,4 +29,5 @@ class ThreadIds:
             self._numbers = itertools.count()
 
     def new(self) -> str:
-        return f"{self._prefix}_t{next(self._numbers):08}"
+        name = f"{self._prefix}_t{next(self._numbers):08}"
+        return str(uuid.uuid5(uuid.NAMESPACE_OID, name)) if self._as_uuids else name

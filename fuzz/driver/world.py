@@ -60,6 +60,8 @@ class World:
         self.lists_tools = False
         self.traits = pool.ready.traits
         self.cut: set[str] = set()
+        self.ever_cut: set[str] = set()
+        self.has_actors = False
         self.skews: Counter[str] = Counter()
         self.trace: list[tuple[int, Gate | str]] = []
         """Each gate that was passed or disturbed, in order."""
@@ -78,6 +80,8 @@ class World:
     def start(self) -> None:
         self._database.renew_pooled_sessions()
         self._database.reset()
+        if self._pool.redis:
+            self._pool.redis.reset()
         if self._now != EPOCH:
             self._database.backends.set_clock(self._now)
 
@@ -97,6 +101,7 @@ class World:
                 until=until,
                 then=then,
                 patient=not any(standing and standing.can_move for standing in others),
+                alone=not others,
                 begin=self._begin(name),
             ),
         )
@@ -175,6 +180,7 @@ class World:
         if progress.holds_removed_file and not self._pool.remembers_files:
             raise StaleWorker
         self._now, self._blocked[name] = progress.now, progress.blocked
+        self.has_actors |= progress.has_actors
         for report in progress.reports:
             self.recorder.hear(report)
         for number, flight in list(self.in_flight.items()):

@@ -45,7 +45,9 @@ class Scratch:
 async def scratch_database(dsn: str | None) -> AsyncIterator[Scratch]:
     name = f"thawline_{secrets.token_hex(6)}"
     if dsn is None:
-        async with _kept(InternalError, "Postgres", job="postgres", binaries=_binaries()) as folder:
+        async with supervised(
+            InternalError, "Postgres", job="postgres", binaries=_binaries()
+        ) as folder:
             # Spelt out in full, so that no PG* variable can redirect the connection.
             yield Scratch(
                 make_conninfo(
@@ -57,7 +59,7 @@ async def scratch_database(dsn: str | None) -> AsyncIterator[Scratch]:
             )
         return
     dsn = _checked(dsn)
-    async with _kept(UsageError, "--dsn", job="scratch", dsn=dsn, name=name) as kind:
+    async with supervised(UsageError, "--dsn", job="scratch", dsn=dsn, name=name) as kind:
         if kind == "database":
             yield Scratch(make_conninfo(dsn, dbname=name, options=""), name)
         else:
@@ -103,7 +105,7 @@ async def pgbouncer(scratch: Scratch) -> AsyncIterator[str]:
         "server_check_query =\nserver_idle_timeout = 0\nserver_lifetime = 2000000\n"
         "log_connections = 0\nlog_disconnections = 0\nignore_startup_parameters = options"
     )
-    async with _kept(
+    async with supervised(
         InternalError, "PgBouncer", job="pgbouncer", program=program, settings=settings, user=user
     ) as folder:
         yield make_conninfo(
@@ -132,7 +134,7 @@ def _binaries() -> str:
 
 
 @asynccontextmanager
-async def _kept(failure: type[Exception], what: str, **request: str) -> AsyncIterator[str]:
+async def supervised(failure: type[Exception], what: str, **request: str) -> AsyncIterator[str]:
     supervisor = await trio.lowlevel.open_process(
         [sys.executable, "-P", str(Path(__file__).with_name("supervisor.py"))],
         stdin=subprocess.PIPE,

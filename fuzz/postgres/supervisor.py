@@ -142,6 +142,26 @@ def _serve_pgbouncer(cleanup: ExitStack, program: str, settings: str, user: str)
     raise _failure(folder)
 
 
+def _serve_redis(cleanup: ExitStack, program: str, databases: str) -> str:
+    folder = _make_folder(cleanup)
+    path = folder / "redis.sock"
+    settings = {
+        "port": "0",
+        "unixsocket": path,
+        "unixsocketperm": "777",
+        "save": "",
+        "databases": databases,
+    }
+    words = [word for name, value in settings.items() for word in (f"--{name}", value)]
+    server = _launch(cleanup, folder, [program, *words])
+    cleanup.callback(server.kill)
+    while server.poll() is None:
+        if "ready to accept" in (folder / "log").read_text(errors="replace").lower():
+            return str(path)
+        _pause()
+    raise _failure(folder)
+
+
 def _hold_scratch(cleanup: ExitStack, dsn: str, name: str) -> str:
     """Make a database, or a schema where the user may not."""
     import psycopg
@@ -174,6 +194,7 @@ def main() -> None:
     jobs: dict[str, Any] = {
         "postgres": _serve_postgres,
         "pgbouncer": _serve_pgbouncer,
+        "redis": _serve_redis,
         "scratch": _hold_scratch,
     }
     # The request comes on stdin, since a DSN may hold a password.

@@ -31,6 +31,8 @@ class Access:
     """Shared by the workers, for savers and caches that keep files."""
     is_shared: bool = False
     """The run has only a schema, in a database that holds other things."""
+    redis: str | None = None
+    """The socket of the run's own Redis, if the app has asked for one."""
 
     @property
     def pooled(self) -> bool:
@@ -82,6 +84,8 @@ class AppTraits:
     """Those of its tool nodes."""
     resets: bool = False
     """It has a hook that each worker must run before a run's first call."""
+    is_service: bool = False
+    """It is called over HTTP, and has a lifespan that may read and write as a worker starts."""
 
 
 @dataclass(frozen=True)
@@ -170,6 +174,8 @@ class Drive:
     """The disturbance to make there."""
     patient: bool = False
     """No other call can move, so this one may sleep for as long as it likes."""
+    alone: bool = False
+    """No other call is in flight."""
 
 
 @dataclass(frozen=True)
@@ -205,6 +211,8 @@ class Progress:
     now: float
     reached: Gate | None
     blocked: frozenset[str]
+    has_actors: bool = False
+    """Something that belongs to no call waits for work, or for a timer."""
     holds_removed_file: bool = False
     """A file that an earlier run made is still open here, though the reset has removed it."""
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from thawline.models.history import CallKind, Checkpoint, Status
+from thawline.models.history import CallKind, Checkpoint, Passed, Status, WentOn
 from thawline.models.tools import ToolLeft, ToolsOffered
 from thawline.models.values import Json
 
@@ -20,9 +20,13 @@ class Shown:
 
 @dataclass(frozen=True)
 class Order:
-    """A call to start. A `read` passes no gates."""
+    """A call to start.
 
-    kind: CallKind | Literal["read"]
+    A `read` passes no gates. `background` sends nothing, and lets the worker's consumers and timers
+    do what is left for them.
+    """
+
+    kind: CallKind | Literal["read", "background"]
     input: Json = None
     answers: tuple[tuple[Shown, Json], ...] = ()
     by_id: bool = True
@@ -38,6 +42,8 @@ class Order:
 class RunBegan:
     call: int
     with_input: bool
+    in_background: bool = False
+    """A consumer began it, and may have taken the job of another call."""
 
 
 @dataclass(frozen=True)
@@ -93,6 +99,14 @@ class Performed:
     """The arguments with their ids and times, for invariants, in a form that only workers read."""
     declared_as: str = ""
     """Its FUNC, if `--effect` named it."""
+    is_retry: bool = False
+
+
+@dataclass(frozen=True)
+class RealTimeLimit:
+    """A key got a time limit in a Redis whose keys the virtual clock cannot expire."""
+
+    address: str
 
 
 @dataclass(frozen=True)
@@ -164,6 +178,9 @@ GraphReport: TypeAlias = (
     | Heard
     | Performed
     | Acted
+    | Passed
+    | WentOn
+    | RealTimeLimit
     | ToolsOffered
     | ToolLeft
     | PutSeen

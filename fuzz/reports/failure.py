@@ -81,7 +81,7 @@ def _commands(case: Case, path: Path) -> Iterator[Text]:
     if isinstance(case, SaverCase):
         return
     guard = guard_for(case) if case.finding else None
-    if guard and case.target.handlers:  # `--guard` cannot reach inside them.
+    if guard and case.target.has_handlers:  # `--guard` cannot reach inside them.
         advice = f"Use `{guard}` in the handlers to stop it{proviso(case)}."
         yield Text.assemble((_label("Guard"), "bold"), advice)
     elif guard:

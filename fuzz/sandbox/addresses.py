@@ -10,6 +10,11 @@ from thawline.fuzz.errors import UsageError
 Address = tuple[str, int] | str
 """A host and port, or a Unix socket's path."""
 
+# The hosts in `{dsn}` and `{redis}`, for clients that cannot take a socket's path. A worker
+# resolves them itself, and no name server ever does.
+POSTGRES_HOST = "postgres.thawline.invalid"
+REDIS_HOST = "redis.thawline.invalid"
+
 
 def parse_address(text: str) -> Address:
     if text.startswith("/"):

@@ -86,6 +86,7 @@ def open_sandbox(target: Target, access: Access, scratch: Scratch) -> Iterator[S
     addresses = {(n, one[1]) for one in allowed if isinstance(one, tuple) for n in hosts[one[0]]}
     ours = [access.dsn] * access.pooled + [access.direct_dsn] * scratch.is_embedded
     allowed += [postgres_address(conninfo_to_dict(dsn)) for dsn in ours]
+    allowed += [access.redis] if access.redis else []
     sockets = {path: path for path in allowed if isinstance(path, str)}
     server, login = (None, {}) if scratch.is_embedded else _where_it_is(access.direct_dsn)
 

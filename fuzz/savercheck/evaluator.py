@@ -74,7 +74,7 @@ class StoreEvaluator(SaverEvaluator):
         # With tables of its own in Postgres it means to be shared, and the search will say so.
         shared = self.opened.has_tables or bool(get.outcome.items)
         self.traits = replace(self.traits, shared=shared)
-        self.has_gates = any(gate.kind == "sql" for gate in put.gates)
+        self.has_gates = any(gate.is_statement for gate in put.gates)
         """Whether a call can be held between its statements."""
 
     def _play(self, scenario: Scenario, fresh: bool) -> SaverRun:

@@ -169,7 +169,7 @@ class _Player:
         progress = await world.drive(number, at or None, how if at else None)
         record.gates += progress.passed
         for gate in progress.passed:
-            if gate.kind in ("sql", "chunk"):
+            if gate.is_statement or gate.kind == "chunk":
                 text = gate.operation or "yields an item"
                 self.run.lines.append(StoryLine(number, record.worker, text, "gate"))
         if reached := progress.reached:

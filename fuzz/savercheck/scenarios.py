@@ -101,9 +101,9 @@ def _race(
     for at in _holds(gates, chance):
         kind = gates[at - 1].kind
         # Another process can tell nothing from a call that has sent all of its statements or none.
-        sent = sum(gate.kind == "sql" for gate in gates[: at - 1])
+        sent = sum(gate.is_statement for gate in gates[: at - 1])
         if rival != "A" and (
-            not sent or all(g.kind not in ("sql", "chunk") for g in gates[at - 1 :])
+            not sent or not any(g.is_statement or g.kind == "chunk" for g in gates[at - 1 :])
         ):
             continue
         if kind == "reply" or (is_locked_out and kind != "lock"):
@@ -157,7 +157,7 @@ def _break(arena: Arena, op: ops.Op, kills: bool, chance: random.Random) -> Sour
     # The caller's next try must find nothing in its way. A second deletion would only tidy up.
     again = [Ask(ops.List(), "B"), Ask(op, "B")] if isinstance(op, ops.Put | ops.PutWrites) else []
     for at in _holds(gates, chance):
-        if gates[at - 1].kind == "sql" and (at > 1 or not kills):
+        if gates[at - 1].is_statement and (at > 1 or not kills):
             yield (*arena.prelude, Ask(op, "A", at, "crash" if kills else "partition"), *again)
 
 

@@ -227,6 +227,7 @@ class Campaign:
     def _on_run(self, played: Run, summary: RunSummary) -> None:
         evaluator, findings = self._evaluator, self._findings
         add_run(self._coverage, played)
+        self._floor.add_real_time_limits(played.real_time_limits)
         if played.checked_invariants:
             names = evaluator.runner.ready.traits.invariants
             self._coverage.tested.update(Goal("invariant", name) for name in names)

@@ -155,6 +155,14 @@ class Floor:
             why = "it seems to be asked for ever, so only its first rounds are run"
             self.want(Goal("question", node, "later rounds"), why, is_gap=False)
 
+    def add_real_time_limits(self, addresses: Iterable[str]) -> None:
+        for address in addresses if "lease-expiry" in self._plan.faults else ():
+            self.want(
+                Goal("connection", address),
+                "its keys have time limits, and lease-expiry expires keys only in the run's own"
+                f" Redis: pass that, as with --env REDIS_URL={{redis}}, or --skip {address}",
+            )
+
     def add_stopped_connections(self) -> None:
         self.want(
             _STOPPED,

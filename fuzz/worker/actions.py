@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from thawline.fuzz.worker.calls import Hold, InjectedError, LiveCall
+from thawline.fuzz.worker.calls import Hold, InjectedError, LiveCall, LostReply
 from thawline.fuzz.worker.determinism.baton import BATON
 from thawline.fuzz.worker.gates.connections import Link
 
@@ -21,6 +21,10 @@ def _fail_before(call: LiveCall, hold: Hold, link: Link) -> None:
 
 def _fail_after(call: LiveCall, hold: Hold, link: Link) -> None:
     hold.error_after = InjectedError(f"thawline made `{hold.gate.label}` fail after it took effect")
+
+
+def _lose_reply(call: LiveCall, hold: Hold, link: Link) -> None:
+    hold.error_after = LostReply(f"thawline lost the reply to `{hold.gate.label}`")
 
 
 def _partition(call: LiveCall, hold: Hold, link: Link) -> None:
@@ -42,5 +46,6 @@ ACTIONS: dict[str, Callable[[LiveCall, Hold, Link], None]] = {
     "fail-after": _fail_after,
     "partition": _partition,
     "fail": _fail_before,
+    "lose-reply": _lose_reply,
     "cancel": _cancel,
 }

@@ -2,14 +2,17 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from thawline.fuzz.protocol.control import Report
 from thawline.fuzz.protocol.graph import Shown
-from thawline.fuzz.worker.determinism.baton import BATON, Strand, current_call
+from thawline.fuzz.worker.determinism.baton import BATON, Strand
+from thawline.fuzz.worker.determinism.owners import current_owner, working_for
 from thawline.models.gates import Gate
+
+Result = TypeVar("Result")
 
 reports: list[Report] = []
 """What has happened since the worker last answered the driver."""
@@ -17,6 +20,10 @@ reports: list[Report] = []
 
 class InjectedError(ConnectionError):
     """A fault that the schedule asked for. Retry policies treat it as a dropped connection."""
+
+
+class LostReply(InjectedError):
+    """The request took effect."""
 
 
 @dataclass(eq=False)
@@ -36,7 +43,7 @@ class Hold:
     error_before: BaseException | None = None
     """Raised in place of the operation."""
     error_after: BaseException | None = None
-    """Raised once the operation has taken effect. Only a saver's gates heed it."""
+    """Raised once the operation has taken effect. Only the gates of a saver and of HTTP heed it."""
 
 
 @dataclass(eq=False)
@@ -51,10 +58,21 @@ class LiveCall:
     holds: list[Hold] = field(default_factory=list)
     lock_waits: dict[str, Hold] = field(default_factory=dict)
     """By the name of the connection that waits."""
-    connections: set[Any] = field(default_factory=set)
+    sessions: set[Any] = field(default_factory=set)
+    """The connections to Postgres that it has used."""
+    watcher: Any = None
+    graph_runs: dict[object, "GraphRun"] = field(default_factory=dict)
+    """Those that are under way."""
+    has_run_graph: bool = False
+    lost_replies: set[str] = field(default_factory=set)
+    unanswered: str = ""
+    """Its last HTTP request for which no `--http` has a reply."""
+    http_status: tuple[int, str] | None = None
+    """What the service last said to its handler."""
     tasks: dict[str, tuple[str, int]] = field(default_factory=dict)
     """The path and the step of each, by LangGraph's task id."""
-    positions: Counter[str] = field(default_factory=Counter)
+    positions: Counter[tuple[object, str]] = field(default_factory=Counter)
+    """How often each task has asked, by its owner and namespace."""
     asking: dict[str, Shown] = field(default_factory=dict)
     """The questions that its latest run of the graph has raised, by task."""
     graph_error: BaseException | None = None
@@ -67,14 +85,26 @@ class LiveCall:
     met_error: bool = False
     replied: bool = False
     """Its caller has heard back. A cancelled call may still have threads at work."""
+    went_on: bool = False
+    """It has done work after its reply, or through an actor."""
+    told_of_going_on: bool = False
+    lingers: bool = False
+    """It has replied, and its work in the background waits for another call."""
+    on_end: Callable[[], None] | None = None
+    """Reports how it went, if its reply could not yet say."""
     ended: bool = False
     _arrivals: Counter[Gate] = field(default_factory=Counter)
+
+    @property
+    def live_call(self) -> "LiveCall | None":
+        return None if self.ended else self
 
     def place_of(self, task_id: str) -> tuple[str, int | None]:
         return self.tasks.get(task_id, ("", None))
 
     def hold(self, at: Gate) -> Hold:
-        self.has_acted |= at.writes and at.kind != "sql"
+        self.has_acted |= at.writes and not at.is_statement
+        self.went_on |= self.replied or current_owner.get() is not self
         self._arrivals[at] += 1
         if (occurrence := self._arrivals[at]) > 1:
             at = replace(at, occurrence=occurrence)
@@ -83,10 +113,25 @@ class LiveCall:
         return hold
 
 
+@dataclass(eq=False)
+class GraphRun:
+    """One run of a graph. An actor that begins one works for the same call until it ends."""
+
+    call: LiveCall
+    has_ended: bool = False
+
+    @property
+    def live_call(self) -> LiveCall | None:
+        return None if self.has_ended else self.call.live_call
+
+
+in_flight: dict[int, LiveCall] = {}
+
+
 def gated_call() -> LiveCall | None:
     """The call that this code runs for, if the driver schedules it."""
-    call = current_call.get()
-    return call if call is not None and call.gated and not call.ended else None
+    call = working_for()
+    return call if call is not None and call.gated else None
 
 
 def wait(hold: Hold) -> None:
@@ -134,3 +179,12 @@ def _raise_if_asked(hold: Hold) -> Hold:
     if hold.error_before:
         raise hold.error_before
     return hold
+
+
+def wait_through(steps: Generator[Hold, None, Result]) -> Result:
+    """Wait on this thread at each hold that `steps` yields."""
+    try:
+        while True:
+            wait(next(steps))
+    except StopIteration as stop:
+        return cast(Result, stop.value)

@@ -5,7 +5,7 @@ import gc
 import inspect
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from thawline.fuzz.errors import UsageError
@@ -22,20 +22,21 @@ from thawline.fuzz.protocol.control import (
 from thawline.fuzz.protocol.graph import Snapshot
 from thawline.fuzz.worker import to_json
 from thawline.fuzz.worker.actions import ACTIONS
-from thawline.fuzz.worker.calls import LiveCall, agate, gate, reports
-from thawline.fuzz.worker.determinism import clock
-from thawline.fuzz.worker.determinism.baton import BATON, current_call
+from thawline.fuzz.worker.calls import LiveCall, agate, gate, in_flight, reports
+from thawline.fuzz.worker.determinism import children, clock, listeners, owners, timers
+from thawline.fuzz.worker.determinism.baton import BATON
 from thawline.fuzz.worker.determinism.event_loop import (
     SOCKET_WAIT_SECONDS,
     Loop,
     has_open_sockets,
     wake_on_sockets,
 )
-from thawline.fuzz.worker.gates import effects
-from thawline.fuzz.worker.gates import psycopg as sql_gates
-from thawline.fuzz.worker.gates.connections import Link, in_transaction
+from thawline.fuzz.worker.determinism.timers import timers_of
+from thawline.fuzz.worker.gates import doors, effects
+from thawline.fuzz.worker.gates.connections import Link
 from thawline.fuzz.worker.importing import is_installed
-from thawline.fuzz.worker.scheduler import Scheduler, open_holds, timers_of
+from thawline.fuzz.worker.scheduler import Scheduler, open_holds
+from thawline.fuzz.worker.waits import follow_real_time
 from thawline.models.gates import Gate
 
 _REPLY = Gate("reply")
@@ -57,17 +58,19 @@ class Host:
     """Schedules calls. A subclass says what they do, and `Load.host` names it."""
 
     ready: Ready
+    has_actors = False
+    """Whether work outside a call has gates. Only in a user's app has it."""
 
     def __init__(self, load: Load) -> None:
         self.link = Link(load.access, load.tag, on_cut=self._mark_disturbed)
         self.begin: Begin
         self.snapshot: Snapshot | None = None
         self._clock = clock.WallClock()
-        self._calls: dict[int, LiveCall] = {}
+        self._calls = in_flight
         self._loop: Loop | None = None
         self._runs = 0
         self._modules_before = set(sys.modules)
-        sql_gates.install(self.link)
+        doors.install(self.link, self._clock)
 
     def prepare(self, begin: Begin) -> None:
         """Get ready for a new run."""
@@ -87,11 +90,24 @@ class Host:
         others = [other for other in self._calls.values() if other is not call]
         scheduler = Scheduler(drive, call, others, self._clock, self.link.backends)
         scheduler.narrates = self.begin.narrates
+        owners.driven = call if self.has_actors and call.gated else None
         BATON.run(scheduler.step)
+        call.lingers = owners.driven is call and self._lingers(call, drive)
         if (hold := scheduler.reached) and drive.then:
             ACTIONS[drive.then](call, hold, self.link)
             call.met_error |= bool(hold.error_before or hold.error_after)
+        owners.driven = None
         return self._progress(tuple(scheduler.passed), hold.gate if hold else None)
+
+    def _lingers(self, call: LiveCall, drive: Drive) -> bool:
+        if call.graph_runs:
+            return not drive.alone
+        own = [timer for timer in timers_of(call) if not timer.of_actor]
+        sleeps = any(timers.seconds_left(timer) <= timers.QUIET_SECONDS for timer in own)
+        # Its job may be in a queue whose consumer is held with another call.
+        is_queued = call.on_end is not None and not call.has_run_graph
+        is_queued &= any(other.went_on for other in self._calls.values() if other is not call)
+        return not drive.patient and (sleeps or is_queued or bool(listeners.of(call)))
 
     def poll(self, poll: Poll) -> Progress:
         self._see(poll.surroundings)
@@ -111,7 +127,7 @@ class Host:
     def _begin_run(self, begin: Begin) -> None:
         self.begin = begin
         self._clock.tick_seconds = begin.tick_seconds
-        BATON.timers[:] = timers_of(None)
+        timers.begin_run(self.has_actors)
         self._runs += 1
         if self._runs % _RUNS_PER_COLLECTION == 0:
             # Only here, so that no finaliser runs in the middle of a schedule.
@@ -128,13 +144,13 @@ class Host:
         self._calls[call.id] = call
 
         def work() -> Any:
-            current_call.set(call)
+            owners.current_owner.set(call)
             result = body()
             gate(_REPLY)
             return result
 
         async def awork() -> Any:
-            current_call.set(call)
+            owners.current_owner.set(call)
             task = asyncio.current_task()
             assert task is not None
             call.cancel = lambda: task.get_loop().call_soon_threadsafe(task.cancel)
@@ -147,6 +163,11 @@ class Host:
             call.replied = True
 
         self._launch(use_async, awork if use_async else work, reply)
+
+    def adopt_call(self, call: LiveCall) -> None:
+        """One that has no work of its own, for actors to work for."""
+        call.replied = call.told_of_going_on = True
+        self._calls[call.id] = call
 
     def libraries(self) -> tuple[str, ...]:
         """The modules of well-known libraries that this worker imported after it was forked."""
@@ -192,7 +213,7 @@ class Host:
         outcome: list[tuple[Any, BaseException | None]] = []
         self._launch(use_async, work, lambda result, error: outcome.append((result, error)))
         patience = iter(range(_SETUP_TIMERS_MAX, 0, -1))
-        BATON.run(lambda: not outcome and bool(next(patience, 0)) and _await_the_world())
+        BATON.run(lambda: not outcome and _await_the_world(patience))
         if not outcome:
             raise UsageError("setting up the target waits for something that never happens")
         result, error = outcome[0]
@@ -206,7 +227,9 @@ class Host:
 
     def _progress(self, passed: tuple[Gate, ...] = (), reached: Gate | None = None) -> Progress:
         for number, call in list(self._calls.items()):
-            if call.replied and not call.holds and not call.lock_waits:
+            if call.replied and not (call.holds or call.lock_waits or call.lingers):
+                if call.on_end:
+                    call.on_end()
                 call.ended = True
                 del self._calls[number]
         happened, snapshot = tuple(reports), self.snapshot
@@ -220,29 +243,41 @@ class Host:
             now=self._clock.now,
             reached=reached,
             blocked=frozenset(self.link.blocked_here),
+            has_actors=self.has_actors and _actors_wait(),
         )
 
     def _standing(self, call: LiveCall) -> Standing:
         locks = [self.link.backends.lock_awaited(name) for name in call.lock_waits]
-        timers = timers_of(call)
+        own = [timer for timer in timers_of(call) if not timer.of_actor]
+        listening = listeners.of(call)
         return Standing(
             can_move=None in locks
             or bool(open_holds(call, list(self._calls.values())))
-            or any(timer.deadline <= BATON.monotonic for timer in timers),
-            sleeps=bool(timers) or has_open_sockets(),
-            in_transaction=in_transaction(call),
+            or any(timer.deadline <= BATON.monotonic for timer in own)
+            or any(listener.is_ready() for listener in listening),
+            sleeps=bool(timers_of(call) or listening) or call.lingers or has_open_sockets(),
+            in_transaction=any(session.status() != "idle" for session in call.sessions),
             waits_on_row=any(lock in _ROW_LOCKS for lock in locks),
         )
 
 
-def _await_the_world() -> bool:
-    if wake_on_sockets(SOCKET_WAIT_SECONDS):
+def _actors_wait() -> bool:
+    polls = any(timers.seconds_left(timer) <= timers.QUIET_SECONDS for timer in timers_of(None))
+    return polls or bool(listeners.of(None))
+
+
+def _await_the_world(patience: Iterator[int]) -> bool:
+    waiting, owed = timers_of(None), [one for one in listeners.of(None) if one.is_for_reply]
+    if children.running():  # Such as an MCP server, which takes real time to start.
+        follow_real_time(waiting)
         return True
-    timers = timers_of(None)
-    if not timers:
+    if not next(patience, 0):
         return False
-    timer = min(timers, key=lambda timer: timer.deadline)
+    if wake_on_sockets(SOCKET_WAIT_SECONDS) or listeners.hear(owed, SOCKET_WAIT_SECONDS):
+        return True
+    if not waiting:
+        return listeners.hear(listeners.of(None)) or bool(owed)
+    timer = min(waiting, key=lambda timer: timer.deadline)
     BATON.monotonic = max(BATON.monotonic, timer.deadline)
-    BATON.timers.remove(timer)
-    timer.fire()
+    timers.fire(timer)
     return True

@@ -43,6 +43,7 @@ def ledger(facts: Facts) -> list[Entry]:
                 keys.add((event.effect.name, event.key))
             call = facts.calls[event.call]
             execution = began.get((event.call, event.effect.task), call.start)
+            execution = index if event.is_retry else execution
             entries.append(Entry(index, call, execution, event.effect))
     return entries
 

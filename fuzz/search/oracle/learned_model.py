@@ -35,7 +35,7 @@ class LearnedModel:
         self.paths = paths = find_paths(oracle, self.inputs, self.answers)
         if paths.dead_end:
             raise self.failure(paths.dead_end)
-        if target.handlers:
+        if target.has_handlers:
             self._check_answers_arrive()
         for step in (script[-1] for script in paths.failed):
             for question, answer in step.given if isinstance(step, Answers) else ():

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from thawline.fuzz.driver.runner import Runner
 from thawline.fuzz.driver.testbed import Testbed
-from thawline.fuzz.errors import Inconclusive
+from thawline.fuzz.errors import Inconclusive, UsageError
 from thawline.fuzz.search.oracle.paths import moves_of
 from thawline.models.checks.facts import Facts, node_of, shown
 from thawline.models.history import Answered, Asked, EffectRan, Stuck
@@ -125,6 +125,10 @@ class SerialOracle:
             ),
             got_answer=any(one.call == last.number for _, one in facts.each(Answered)),
         )
+        if last.ended.error == "ServiceRefused":
+            raise UsageError(
+                f"even undisturbed, {describe_last_step(script)}, {last.ended.message}"
+            )
         if not last.accepted:
             if isinstance(script[-1], Answers):
                 raise Inconclusive(

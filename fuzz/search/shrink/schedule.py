@@ -150,7 +150,7 @@ class ScheduleShrinker:
                     shape = Schedule(setup, (*serial[:length], disturb))
                     if len(shape.moves) > len(self.best.schedule.moves):
                         return
-                    if here.view.gate(disturb).kind == "sql":
+                    if here.view.gate(disturb).is_statement:
                         break
                     yield shape
                     racing = self._evaluator.options(self._evaluator.visit(shape))

@@ -1,6 +1,7 @@
 """What each departure from the serial run costs the sweep. Only the order of the sums matters."""
 
 from thawline.fuzz.search.cache import RunSummary
+from thawline.models.gates import STATEMENT_KINDS
 from thawline.models.moves import Disturb, Expire, Move, Resume, Start, calls_in
 from thawline.models.view import View
 
@@ -8,7 +9,7 @@ DEPARTURE = 1.0
 FOLLOW_UP = 0.15  # A freeze is pointless until something races the frozen call.
 VARIANT = 0.5
 RERUN = 1.0
-_GATE_COSTS = {"effect": 0.0, "model": 0.0, "chunk": 0.2, "sql": 0.2}
+_GATE_COSTS = {"effect": 0.0, "model": 0.0, "chunk": 0.2, **dict.fromkeys(STATEMENT_KINDS, 0.2)}
 _SAVE = 0.1
 _DULL_GATE = 0.5
 _DELAY = 0.1
@@ -60,7 +61,7 @@ def _exploits_delay(move: Move, before: tuple[Move, ...], view: View) -> bool:
         return False
     if last.do != "delay" or move.do == "delay":
         return False
-    labels = [gate.label for gate in view.upcoming if gate.kind != "sql"]
+    labels = [gate.label for gate in view.upcoming if not gate.is_statement]
     return last.at in labels and move.at in labels[labels.index(last.at) :][:2]
 
 

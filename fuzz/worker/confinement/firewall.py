@@ -1,7 +1,5 @@
 """Refuses each connection that is not to the run's database or to an allowed address."""
 
-import importlib
-import importlib.util
 import os
 import socket
 from collections.abc import Mapping, Sequence
@@ -10,9 +8,11 @@ from typing import Any, NoReturn
 
 from psycopg.conninfo import conninfo_to_dict
 
+from thawline.fuzz.protocol.control import Access
 from thawline.fuzz.sandbox.addresses import parse_address, postgres_address, spellings
 from thawline.fuzz.worker.confinement import audit, refusals
 
+_POINT_IT = "point it at the run's database, as with --env DATABASE_URL={dsn}"
 _LOCAL_NAMES = (None, "", "localhost")
 _WHICH_DATABASE = ("host", "hostaddr", "port", "dbname", "options", "service")
 
@@ -20,15 +20,14 @@ _WHICH_DATABASE = ("host", "hostaddr", "port", "dbname", "options", "service")
 class Network:
     """Checks each address that the app connects to."""
 
-    def __init__(self, dsn: str, allow: Sequence[str]) -> None:
-        self._own = conninfo_to_dict(dsn)
+    def __init__(self, access: Access, allow: Sequence[str]) -> None:
+        self._own = conninfo_to_dict(access.dsn)
         self._allowed = {one for text in allow for one in spellings(parse_address(text))}
         # Another driver, such as asyncpg, reaches the run's database through Python's sockets.
         self._reachable = self._allowed | spellings(postgres_address(self._own))
+        self._reachable |= {access.redis} if access.redis else set()
         audit.listen(("socket.connect", "socket.sendto", "socket.sendmsg"), self._check_address)
         audit.listen(("socket.getaddrinfo", "socket.gethostbyname"), self._check_name)
-        if importlib.util.find_spec("psycopg2"):
-            self._watch_psycopg2(importlib.import_module("psycopg2"))
 
     def check_postgres(self, conninfo: str, options: Mapping[str, Any]) -> None:
         """libpq opens its own sockets, and one server may hold more than the run's database."""
@@ -42,8 +41,13 @@ class Network:
         if not host or wanted.get("service") or postgres_address(wanted) not in self._allowed:
             _refuse(
                 f"the Postgres at {host or 'the default address'}",
-                "point it at the run's database, as with --env DATABASE_URL={dsn}",
+                _POINT_IT,
             )
+
+    def check_database(self, name: str) -> None:
+        """Of a connection to the run's server that another driver opens."""
+        if name != self._own.get("dbname"):
+            _refuse(f"the database `{name}`", _POINT_IT)
 
     def _check_address(self, event: str, arguments: tuple[Any, ...]) -> None:
         if (address := arguments[1]) is None:
@@ -51,7 +55,7 @@ class Network:
         address = tuple(address[:2]) if isinstance(address, tuple) else os.fsdecode(address)
         if address not in self._reachable:
             shown = address if isinstance(address, str) else ":".join(map(str, address))
-            _refuse(shown, f"let it through with --allow {shown}")
+            _refuse(shown, _advice(shown))
 
     def _check_name(self, event: str, arguments: tuple[Any, ...]) -> None:
         if arguments[0] in _LOCAL_NAMES:
@@ -60,16 +64,12 @@ class Network:
         known = {address[0] for address in self._reachable if isinstance(address, tuple)}
         if host not in known and not _is_numeric(host):
             port = arguments[1] if len(arguments) > 1 and arguments[1] else "PORT"
-            _refuse(host, f"let it through with --allow {host}:{port}")
+            _refuse(host, _advice(f"{host}:{port}"))
 
-    def _watch_psycopg2(self, psycopg2: Any) -> None:
-        connect = psycopg2._connect
 
-        def checked(dsn: str, *args: Any, **kwargs: Any) -> Any:
-            self.check_postgres(dsn, {})
-            return connect(dsn, *args, **kwargs)
-
-        psycopg2._connect = checked
+def _advice(address: str) -> str:
+    own = "give it the run's own Redis, as with --env REDIS_URL={redis}, or "
+    return own * address.endswith(":6379") + f"let it through with --allow {address}"
 
 
 def _refuse(where: str, otherwise: str) -> NoReturn:

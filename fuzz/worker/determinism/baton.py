@@ -5,15 +5,14 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import Context, ContextVar
+from contextvars import Context
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from thawline.fuzz.worker.determinism.owners import current_owner, own_call, working_for
+
 if TYPE_CHECKING:
     from thawline.fuzz.worker.calls import LiveCall
-
-current_call: "ContextVar[LiveCall | None]" = ContextVar("thawline_call", default=None)
-"""Passed on by whoever starts a thread, so a done-callback outside the call's context has it."""
 
 _start_real_thread = threading.Thread.start
 
@@ -34,7 +33,9 @@ class Timer:
     deadline: float
     fire: Callable[[], object]
     is_cancelled: Callable[[], bool] = lambda: False
-    call: "LiveCall | None" = field(default_factory=current_call.get)
+    call: "LiveCall | None" = field(default_factory=working_for)
+    of_actor: bool = field(default_factory=lambda: own_call() is None)
+    set_at: float = field(default_factory=lambda: BATON.monotonic)
 
 
 class _Local(threading.local):
@@ -45,7 +46,7 @@ class Baton:
     """A lock that is passed on in a fixed order, whenever its holder waits."""
 
     def __init__(self) -> None:
-        self.monotonic = 1000.0
+        self.monotonic: float = 1000.0
         self.timers: list[Timer] = []
         self._local = _Local()
         self._ready: deque[Strand] = deque()
@@ -99,7 +100,7 @@ class Baton:
 
     def inherited_context(self) -> Context:
         context = Context()
-        context.run(current_call.set, current_call.get())
+        context.run(current_owner.set, current_owner.get())
         return context
 
     def start_thread(self, thread: threading.Thread) -> None:
@@ -152,4 +153,4 @@ class Baton:
             self._local.strand = strand
 
 
-BATON = Baton()
+BATON: Baton = Baton()

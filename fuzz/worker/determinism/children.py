@@ -11,7 +11,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from thawline.fuzz.worker.calls import LiveCall
-from thawline.fuzz.worker.determinism.baton import current_call
+from thawline.fuzz.worker.determinism.owners import working_for
 
 POLL_SECONDS = 0.005
 
@@ -47,7 +47,7 @@ def install() -> None:
     def start_and_note(child: Any, *args: Any, **kwargs: Any) -> None:
         start(child, *args, **kwargs)
         running()
-        _children[child] = current_call.get()
+        _children[child] = working_for()
 
     setattr(subprocess.Popen, "__init__", start_and_note)  # noqa: B010
     # Waiting with a timeout then keeps the baton, as waiting without one does.

@@ -5,8 +5,8 @@ import selectors
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import Context, copy_context
-from typing import Any
-from weakref import WeakSet
+from typing import Any, Protocol
+from weakref import WeakSet, WeakValueDictionary
 
 from thawline.fuzz.worker.determinism.baton import BATON, Strand, Timer
 from thawline.fuzz.worker.determinism.threads import next_serial_number
@@ -15,11 +15,30 @@ from thawline.fuzz.worker.determinism.threads import next_serial_number
 # at the same point of every run.
 SOCKET_WAIT_SECONDS = 4.0
 
-_selectors: "WeakSet[_Selector]" = WeakSet()
+_REPLY_WAIT_SECONDS = 0.5
+
+
+class Gated(Protocol):
+    """A socket that has gates."""
+
+    expects_reply: bool
+    """A request has just gone out, and the client reads the reply itself."""
+
+    @property
+    def is_served(self) -> bool:
+        """thawline reads it, so the kernel is never asked whether it is readable."""
+
+    def has_news(self) -> bool: ...
+
+
+gated_sockets: "WeakValueDictionary[int, Gated]" = WeakValueDictionary()
 made: "WeakSet[Loop]" = WeakSet()
+_selectors: "WeakSet[_Selector]" = WeakSet()
+
+_Events = list[tuple[selectors.SelectorKey, int]]
 
 
-class _Selector(selectors.DefaultSelector):
+class _Selector(selectors.SelectSelector):
     """Passes the baton on where a selector would block."""
 
     def __init__(self) -> None:
@@ -27,27 +46,32 @@ class _Selector(selectors.DefaultSelector):
         self._parked: Strand | None = None
         self._pipe: int | None = None
         self._awaited: set[int] = set()
-        self._noticed: list[tuple[selectors.SelectorKey, int]] = []
+        self._noticed: _Events = []
         _selectors.add(self)
 
     def register(self, fileobj: Any, events: int, data: Any = None) -> selectors.SelectorKey:
         key = super().register(fileobj, events, data)
         if self._pipe is None:  # The loop's own wake-up pipe comes first.
             self._pipe = key.fd
-        else:
+        elif key.fd not in gated_sockets:
             self._awaited.add(key.fd)
         return key
 
-    def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
+    def select(self, timeout: float | None = None) -> _Events:
         strand = BATON.strand
         if strand is None:
-            return super().select(timeout)
-        if timeout == 0:
-            return []
+            return self._ask_kernel(timeout)
+        if (events := self._served()) or timeout == 0:
+            return events
         # A socket that was just registered is about to speak. An older one may be idle for good.
         self._awaited &= set(self.get_map())
-        if self._awaited:
-            events = super().select(SOCKET_WAIT_SECONDS)
+        seconds = SOCKET_WAIT_SECONDS * bool(self._awaited)
+        for number, gated in self._gated():
+            if gated.expects_reply:
+                gated.expects_reply, seconds = False, seconds or _REPLY_WAIT_SECONDS
+                self._awaited.add(number)
+        if seconds:
+            events = self._ask_kernel(seconds)
             self._awaited -= {key.fd for key, _ in events} or set(self._awaited)
             if events:
                 return events
@@ -56,16 +80,39 @@ class _Selector(selectors.DefaultSelector):
         events, self._noticed = self._noticed, []
         return events
 
+    def _gated(self) -> list[tuple[int, Gated]]:
+        keys = self.get_map().values() if gated_sockets else ()
+        return [(key.fd, one) for key in keys if (one := gated_sockets.get(key.fd))]
+
+    def _served(self) -> _Events:
+        """A gated socket takes any number of bytes, so it is always writable."""
+        found = []
+        for number, gated in self._gated():
+            key, is_readable = self.get_key(number), gated.is_served and gated.has_news()
+            if events := key.events & (selectors.EVENT_WRITE | selectors.EVENT_READ * is_readable):
+                found.append((key, events))
+        return found
+
+    def _real_keys(self) -> list[selectors.SelectorKey]:
+        served = {number for number, gated in self._gated() if gated.is_served}
+        return [key for key in self.get_map().values() if key.fd not in served]
+
+    def _ask_kernel(self, seconds: float | None) -> _Events:
+        with selectors.PollSelector() as real:
+            for key in self._real_keys():
+                real.register(key.fd, key.events, key)
+            return [(key.data, events) for key, events in real.select(seconds)]
+
     def wake(self) -> None:
         if self._parked is not None:
             BATON.wake(self._parked)
             self._parked = None
 
     def listens(self) -> bool:
-        return self._parked is not None and len(self.get_map()) > 1
+        return self._parked is not None and len(self._real_keys()) > 1
 
     def notice(self, seconds: float) -> bool:
-        self._noticed = super().select(seconds)
+        self._noticed = self._ask_kernel(seconds)
         if self._noticed:
             self.wake()
         return bool(self._noticed)

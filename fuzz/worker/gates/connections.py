@@ -4,26 +4,43 @@ import itertools
 import os
 import select
 import socket
-from collections.abc import Callable, Generator, Mapping
-from contextlib import suppress
-from typing import Any
-from weakref import WeakKeyDictionary, WeakSet
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+from weakref import WeakKeyDictionary
 
-import psycopg
-from psycopg import pq
+from psycopg.conninfo import conninfo_to_dict
 from psycopg.waiting import Wait
 
 from thawline.fuzz.postgres.backends import Backends
 from thawline.fuzz.protocol.control import Access
-from thawline.fuzz.worker.calls import Hold, LiveCall, await_release, wait
+from thawline.fuzz.sandbox.addresses import POSTGRES_HOST
+from thawline.fuzz.worker.calls import Hold
 from thawline.fuzz.worker.confinement.firewall import Network
-from thawline.fuzz.worker.determinism.baton import current_call
+from thawline.fuzz.worker.determinism.owners import working_for
 from thawline.models.gates import Gate
 
 # Only how soon to ask the server whether a silent statement is blocked; never what happens.
 _ASK_AFTER_SECONDS = 0.003
 
+_PLACE = ("host", "hostaddr", "port")
 _IDLE_TIMEOUT = "idle_in_transaction_session_timeout"
+
+TransactionStatus: TypeAlias = Literal["idle", "open", "other"]
+
+
+@dataclass(eq=False)
+class Session:
+    """One connection to Postgres, on any driver."""
+
+    name: str
+    """Its `application_name`, by which the server is asked about it."""
+    fileno: Callable[[], int]
+    status: Callable[[], TransactionStatus]
+    on_cut: Callable[[], None] = lambda: None
+    times_out: bool = False
+    was_cut: bool = False
 
 
 class Link:
@@ -32,6 +49,8 @@ class Link:
     def __init__(self, access: Access, tag: str, on_cut: Callable[[], None]) -> None:
         self._on_cut = on_cut
         self.access = access
+        self.own = {key: str(value) for key, value in conninfo_to_dict(access.dsn).items() if value}
+        """How the run's database is reached."""
         self.backends = Backends(access.direct_dsn)
         self.network: Network | None = None
         self.check_statement: Callable[[], None] = lambda: None
@@ -39,124 +58,92 @@ class Link:
         self.was_cut = False
         self.blocked_elsewhere: frozenset[str] = frozenset()
         self.blocked_here: set[str] = set()
+        self.sessions: WeakKeyDictionary[Any, Session] = WeakKeyDictionary()
+        """By the driver's connection, or by its socket."""
         self._tag = tag
         self._numbers = itertools.count()
-        self._names: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
-        self._times_out: WeakSet[Any] = WeakSet()
 
-    def new_name(self, conninfo: str, options: Mapping[str, Any]) -> str:
-        if self.network:
-            self.network.check_postgres(conninfo, options)
+    def new_name(self, error: type[Exception]) -> str:
         if not self.connected:
-            raise psycopg.OperationalError("thawline has cut this worker from the database")
+            raise error("thawline has cut this worker from the database")
         return f"{self._tag}{next(self._numbers)}."
 
-    def adopt(self, connection: Any, name: str) -> None:
-        self._names[connection] = name
-        self.note_settings(connection, connection.info.dsn)
+    def libpq_options(
+        self, conninfo: str, given: Mapping[str, Any], error: type[Exception]
+    ) -> dict[str, Any]:
+        """What to add to a connection that libpq is about to open."""
+        wanted = conninfo_to_dict(conninfo) | {key: given[key] for key in _PLACE if given.get(key)}
+        added: dict[str, Any] = {}
+        if (
+            wanted.get("host") in (POSTGRES_HOST, *map(self.own.get, _PLACE[:2]))
+            and wanted.get("host")
+            and not wanted.get("hostaddr")
+        ):
+            added = {key: self.own[key] for key in (*_PLACE, "sslmode") if key in self.own}
+            added |= {"port": wanted["port"]} if wanted.get("port") else {}
+        if self.network:
+            self.network.check_postgres(conninfo, {**given, **added})
+        return added | {"application_name": self.new_name(error)}
 
-    def note_settings(self, connection: Any, text: str) -> None:
-        if _IDLE_TIMEOUT in text:
-            self._times_out.add(connection)
+    def note_settings(self, session: Session, text: str) -> None:
+        session.times_out |= _IDLE_TIMEOUT in text
 
     def cut(self) -> None:
-        self.connected, self.was_cut = False, True
+        self.connected = False
         self.backends.disconnect(self._tag, self.access.pooled)
-        for connection in list(self._names):
-            _hang_up(connection)
-        self.settle()
-        self._on_cut()
+        self._hang_up(list(self.sessions.values()))
 
     def time_out_idle_transactions(self) -> None:
         """Do what the server would have done by now, had the time really passed."""
-        for connection in list(self._times_out):
-            if self.backends.terminate(self._names[connection], "idle in transaction%"):
-                _hang_up(connection)
-                self.was_cut = True
-                self._on_cut()
+        for session in list(self.sessions.values()):
+            if session.times_out and self.backends.terminate(session.name, "idle in transaction%"):
+                self._hang_up([session])
         self.settle()
+
+    def _hang_up(self, sessions: list[Session]) -> None:
+        self.was_cut = True
+        for session in sessions:
+            session.was_cut = True
+            with suppress(OSError), socket.socket(fileno=os.dup(session.fileno())) as end:
+                end.shutdown(socket.SHUT_RDWR)
+            session.on_cut()
+        self.settle()
+        self._on_cut()
 
     def settle(self) -> None:
         if self.blocked_elsewhere or self.blocked_here:
             self.backends.settle(self.blocked_elsewhere | self.blocked_here)
 
-    def exchange(self, connection: Any, steps: Generator[Any, Any, Any]) -> Any:
-        """Stands in for `Connection.wait`."""
-        conversation = self._converse(connection, steps)
+    @contextmanager
+    def using(self, session: Session) -> Iterator[None]:
+        """Round each exchange with the server."""
+        if call := working_for():
+            call.sessions.add(session)
+            call.disturbed |= session.was_cut
         try:
-            while True:
-                wait(next(conversation))
-        except StopIteration as stop:
-            return stop.value
-
-    async def aexchange(self, connection: Any, steps: Generator[Any, Any, Any]) -> Any:
-        """Holds the loop but for a lock wait, so that replies never race other tasks."""
-        conversation = self._converse(connection, steps)
-        try:
-            while True:
-                hold = next(conversation)
-                try:
-                    await await_release(hold)
-                except BaseException:
-                    connection.cancel()
-                    with suppress(psycopg.Error):
-                        for _ in conversation:
-                            pass
-                    raise
-        except StopIteration as stop:
-            return stop.value
-
-    def _converse(
-        self, connection: Any, steps: Generator[Any, Any, Any]
-    ) -> Generator[Hold, None, Any]:
-        """Run psycopg's steps, yielding whenever the server says that a lock is in the way."""
-        call = current_call.get()
-        if call is not None:
-            call.connections.add(connection)
-        try:
-            wanted = next(steps)
-            while True:
-                if ready := _ready(connection, wanted):
-                    wanted = steps.send(ready)
-                elif call and (name := self._names.get(connection)):
-                    yield from self._wait_if_blocked(call, name)
-        except StopIteration as stop:
-            return stop.value
+            yield
         finally:
             self.settle()
 
-    def _wait_if_blocked(self, call: LiveCall, name: str) -> Generator[Hold, None, None]:
-        if not self.backends.lock_awaited(name):
-            return
-        hold = call.lock_waits[name] = Hold(Gate("lock"))
-        self.blocked_here.add(name)
-        try:
-            yield hold
-        finally:
-            self.blocked_here.discard(name)
-            call.lock_waits.pop(name, None)
+    def until_ready(self, session: Session, wanted: int = Wait.R) -> Generator[Hold, None, int]:
+        """Keeps the baton, but yields whenever the server says that a lock is in the way."""
+        while not (ready := _ready(session.fileno(), wanted)):
+            call, name = working_for(), session.name
+            if call and name and self.backends.lock_awaited(name):
+                hold = call.lock_waits[name] = Hold(Gate("lock"))
+                self.blocked_here.add(name)
+                try:
+                    yield hold
+                finally:
+                    self.blocked_here.discard(name)
+                    call.lock_waits.pop(name, None)
+        return ready
 
 
-def in_transaction(call: LiveCall) -> bool:
-    return any(
-        connection.pgconn.transaction_status
-        in (pq.TransactionStatus.INTRANS, pq.TransactionStatus.INERROR)
-        or (not connection.closed and connection.pgconn.pipeline_status != pq.PipelineStatus.OFF)
-        for connection in call.connections
-    )
-
-
-def _ready(connection: Any, wanted: int) -> int:
-    fd = [connection.pgconn.socket]
+def _ready(fileno: int, wanted: int) -> int:
+    if fileno < 0:  # Let the driver find out that it is closed.
+        return wanted
     readable, writable, _ = select.select(
-        fd if wanted & Wait.R else [], fd if wanted & Wait.W else [], [], _ASK_AFTER_SECONDS
+        [fileno] * bool(wanted & Wait.R), [fileno] * bool(wanted & Wait.W), [], _ASK_AFTER_SECONDS
     )
     return (Wait.R if readable else 0) | (Wait.W if writable else 0)
-
-
-def _hang_up(connection: Any) -> None:
-    with (
-        suppress(OSError, psycopg.Error),
-        socket.socket(fileno=os.dup(connection.pgconn.socket)) as end,
-    ):
-        end.shutdown(socket.SHUT_RDWR)

@@ -46,13 +46,18 @@ def key_argument(name: str, arguments: dict[str, Any]) -> tuple[dict[str, Any], 
     return others, None if key is None else str(key)
 
 
-_enclosing: ContextVar["_Attempt | None"] = ContextVar("thawline_attempt", default=None)
+_enclosing: ContextVar["Attempt | None"] = ContextVar("thawline_attempt", default=None)
 
 
-class _Attempt:
+class Attempt:
     """One call of an effect, from its gate to its report."""
 
-    def __init__(self, call: LiveCall, name: str, arguments: Any, declared_as: str) -> None:
+    def __init__(
+        self, call: LiveCall, name: str, arguments: Any, declared_as: str, is_tool: bool
+    ) -> None:
+        self.is_tool = is_tool
+        self._key: str | None = None
+        self._request_keys: list[str | None] = []
         self._declared_as = declared_as
         namespace = current_namespace()
         self._name = name
@@ -65,13 +70,13 @@ class _Attempt:
             outer._has_inner_effect = True
 
     @contextmanager
-    def happening(self, key: str | None, is_tool: bool) -> Iterator[None]:
-        token = _enclosing.set(self)
+    def happening(self, key: str | None, is_retry: bool = False) -> Iterator[None]:
+        token, self._key = _enclosing.set(self), key
         try:
-            if is_tool:
+            if self.is_tool:
                 yield from self._counting_afterwards(key)
             else:
-                self._enter_in_ledger(key)
+                self._enter_in_ledger(key, is_retry)
                 yield
         finally:
             _enclosing.reset(token)
@@ -90,9 +95,23 @@ class _Attempt:
                 if is_done and not self._has_inner_effect:
                     self._enter_in_ledger(key)
 
-    def _enter_in_ledger(self, key: str | None) -> None:
+    def sends(self, key: str | None, is_retry: bool) -> None:
+        """A tool is one effect from its first request on, and has that request's key."""
+        key, earlier = self._key or key, self._request_keys
+        is_again = is_retry and (key is None or key not in earlier)
+        if not earlier or is_again or (key is None and None not in earlier):
+            self._enter_in_ledger(key, is_retry)
+        earlier.append(key)
+        self._has_inner_effect = True
+
+    def _enter_in_ledger(self, key: str | None, is_retry: bool = False) -> None:
         settings.effects_run.add(self._name)
-        reports.append(Performed(*self._effect, key, self._as_given, self._declared_as))
+        reports.append(Performed(*self._effect, key, self._as_given, self._declared_as, is_retry))
+
+
+def running_tool() -> "Attempt | None":
+    attempt = _enclosing.get()
+    return attempt if attempt and attempt.is_tool else None
 
 
 def perform(
@@ -107,11 +126,11 @@ def perform(
     call = gated_call()
     if call is None:
         return body()
-    attempt = _Attempt(call, name, arguments, declared_as)
+    attempt = Attempt(call, name, arguments, declared_as, is_tool)
 
     def run(guard_key: str | None) -> Any:
         gate(attempt.gate)
-        with attempt.happening(guard_key or key, is_tool):
+        with attempt.happening(guard_key or key):
             return body()
 
     return call.guarding.effect(name, arguments, run)
@@ -128,11 +147,11 @@ async def aperform(
     call = gated_call()
     if call is None:
         return await body() if body else None
-    attempt = _Attempt(call, name, arguments, declared_as)
+    attempt = Attempt(call, name, arguments, declared_as, is_tool)
 
     async def run(guard_key: str | None) -> Any:
         await agate(attempt.gate)
-        with attempt.happening(guard_key or key, is_tool):
+        with attempt.happening(guard_key or key):
             return await body() if body else None
 
     return await call.guarding.aeffect(name, arguments, run)

@@ -3,9 +3,8 @@
 import inspect
 import sys
 from collections.abc import Callable
-from contextvars import ContextVar
 from functools import wraps
-from typing import Any
+from typing import Any, cast
 from uuid import UUID
 
 import langgraph.types
@@ -15,7 +14,16 @@ from langgraph.config import get_config
 from langgraph.errors import GraphInterrupt
 
 from thawline.fuzz.protocol.graph import Heard, Raised, RunBegan, TaskEntered
-from thawline.fuzz.worker.calls import LiveCall, agate, gate, gated_call, reports
+from thawline.fuzz.worker.calls import (
+    GraphRun,
+    LiveCall,
+    agate,
+    gate,
+    gated_call,
+    in_flight,
+    reports,
+)
+from thawline.fuzz.worker.determinism.owners import current_owner, own_call
 from thawline.fuzz.worker.gates import acts
 from thawline.fuzz.worker.to_json import plain, show
 from thawline.models.gates import Gate
@@ -92,7 +100,11 @@ class Watcher(BaseCallbackHandler):
         namespace = self._namespaces[run_id] = metadata.get(_NAMESPACE, "")
         if not namespace:
             with_input = inputs is not None and not isinstance(inputs, langgraph.types.Command)
-            reports.append(RunBegan(call.id, with_input))
+            in_actor = own_call() is None
+            reports.append(RunBegan(call.id, with_input, in_actor))
+            call.graph_runs[run_id], call.has_run_graph = GraphRun(call), True
+            if in_actor:
+                current_owner.set(call.graph_runs[run_id])
             call.asking.clear()
             call.graph_error = None
             return None
@@ -102,7 +114,7 @@ class Watcher(BaseCallbackHandler):
         segment, step = _segment(metadata), metadata["langgraph_step"]
         path = self._paths[namespace] = f"{self._paths.get(parent, '')}/{segment}".lstrip("/")
         call.tasks[task_id(namespace)] = path, step
-        call.positions[namespace] = 0
+        call.positions[current_owner.get(), namespace] = 0
         reports.append(TaskEntered(call.id, namespace, parent, segment, step, _is_call(metadata)))
         return None if segment == "__start__" else Gate("node", task=path, step=step)
 
@@ -115,19 +127,32 @@ class Watcher(BaseCallbackHandler):
     def on_chain_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
         if not self._namespaces.get(run_id) and not isinstance(error, GeneratorExit):
             self._call.graph_error = error
+        self.on_chain_end(None, run_id=run_id)
+
+    def on_chain_end(self, outputs: Any, *, run_id: UUID, **_: Any) -> None:
+        if run := self._call.graph_runs.pop(run_id, None):
+            run.has_ended = True
 
     on_chain_start = _gating(_chain_started)
     on_chat_model_start = _gating(_model_started)
     on_llm_start = _gating(_model_started)
 
 
-watcher: ContextVar[Watcher | None] = ContextVar("thawline_watcher", default=None)
-"""LangChain adds it to every run's callbacks, whoever builds the config."""
+class _CurrentWatcher:
+    """LangChain takes it for a context variable, and adds its value to every run's callbacks."""
+
+    def get(self) -> Watcher | None:
+        call = gated_call()
+        if call and call.has_run_graph and own_call() is None:
+            # A consumer has gone on to the next job, which is that of a call that still waits.
+            queued = (one for one in in_flight.values() if one.on_end and not one.has_run_graph)
+            call = next(queued, call)
+        return cast(Watcher | None, call and call.watcher)
 
 
 def install() -> None:
     """Call before anything imports `interrupt` by name."""
-    register_configure_hook(watcher, inheritable=True)
+    register_configure_hook(cast(Any, _CurrentWatcher()), inheritable=True)
     original = langgraph.types.interrupt
 
     @wraps(original)
@@ -136,8 +161,8 @@ def install() -> None:
         if call is None:
             return original(value, *args, **kwargs)
         namespace = current_namespace()
-        position = call.positions[namespace]
-        call.positions[namespace] += 1
+        position = call.positions[current_owner.get(), namespace]
+        call.positions[current_owner.get(), namespace] += 1
         acts.before_question(call, namespace, position)
         try:
             answer = original(value, *args, **kwargs)

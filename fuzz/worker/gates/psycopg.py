@@ -1,45 +1,19 @@
 """Makes each psycopg statement and each commit a gate, whoever sends it."""
 
-import re
-from collections.abc import Callable
-from contextvars import ContextVar
-from dataclasses import replace
-from functools import lru_cache, wraps
+import weakref
+from collections.abc import Callable, Generator
+from contextlib import suppress
+from functools import wraps
 from inspect import iscoroutinefunction
 from typing import Any
 
 import psycopg
 from psycopg import pq, sql
 
-from thawline.fuzz.worker.calls import agate, gate
-from thawline.fuzz.worker.gates.connections import Link
+from thawline.fuzz.worker.calls import Hold, agate, await_release, gate, wait_through
+from thawline.fuzz.worker.gates.connections import Link, Session, TransactionStatus
+from thawline.fuzz.worker.gates.statements import gate_of, in_context, on_virtual_clock
 from thawline.models.gates import Gate
-
-enclosing: ContextVar[Gate | None] = ContextVar("thawline_enclosing", default=None)
-"""The saver call that the statement is part of."""
-
-_VERB = re.compile(r"[a-z]+", re.IGNORECASE)
-_OBJECT = re.compile(r'\b(?:into|update|from)\s+"?([a-z_][\w.]*)|\b(pg_\w+)\(', re.IGNORECASE)
-_PARENTHESES = re.compile(r"\([^()]*\)")
-# A keyword, unlike `now()`, cannot be shadowed by the virtual clock's functions.
-_CLOCK_KEYWORD = re.compile(r"('(?:[^']|'')*')|\bcurrent_timestamp\b(?!\s*\()", re.IGNORECASE)
-
-
-@lru_cache(maxsize=1024)
-def gate_of(statement: str) -> Gate:
-    """By its verb, and the table or function that it is about."""
-    verb = found[0].upper() if (found := _VERB.search(statement)) else "SQL"
-    outermost = statement
-    while (flatter := _PARENTHESES.sub("\0", outermost)) != outermost:
-        outermost = flatter
-    about = _OBJECT.search(outermost.replace("\0", "()")) or _OBJECT.search(statement)
-    only_reads = verb == "SELECT" and not (about and about[2])
-    return Gate("sql", verb, (about[1] or about[2]) if about else "", writes=not only_reads)
-
-
-@lru_cache(maxsize=1024)
-def _on_virtual_clock(statement: str) -> str:
-    return _CLOCK_KEYWORD.sub(lambda found: found[1] or "now()", statement)
 
 
 def install(link: Link) -> None:
@@ -47,7 +21,7 @@ def install(link: Link) -> None:
         text = query.as_string(cursor) if isinstance(query, sql.Composable) else query
         text = text.decode(errors="replace") if isinstance(text, bytes) else str(text)
         link.check_statement()
-        link.note_settings(cursor.connection, text)
+        link.note_settings(_session(link, cursor.connection), text)
         return gate_of(text)
 
     def ends_transaction(connection: Any) -> Gate | None:
@@ -68,16 +42,69 @@ def install(link: Link) -> None:
         _gate_before(block_class, "__exit__", leaves_block)
     for async_block_class in (psycopg.AsyncTransaction, psycopg.AsyncPipeline):
         _gate_before(async_block_class, "__aexit__", leaves_block)
-    _replace(psycopg.Connection, "wait", lambda c, steps, *_, **__: link.exchange(c, steps))
-    _replace(psycopg.AsyncConnection, "wait", lambda c, steps, *_, **__: link.aexchange(c, steps))
+    _replace(
+        psycopg.Connection,
+        "wait",
+        lambda c, steps, *_, **__: wait_through(_converse(link, c, steps)),
+    )
+    _replace(psycopg.AsyncConnection, "wait", lambda c, steps, *_, **__: _aexchange(link, c, steps))
+
+
+def _session(link: Link, connection: Any, name: str = "") -> Session:
+    if name or (session := link.sessions.get(connection)) is None:
+        handle = weakref.ref(connection)
+        session = Session(name, lambda: _fileno(handle()), lambda: _status(handle()))
+        link.sessions[connection] = session
+    return session
+
+
+def _fileno(connection: Any) -> int:
+    return -1 if connection is None or connection.closed else int(connection.pgconn.socket)
+
+
+def _status(connection: Any) -> TransactionStatus:
+    if connection is None or connection.closed:
+        return "idle"
+    if (status := connection.pgconn.transaction_status) == pq.TransactionStatus.INTRANS:
+        return "open"
+    in_pipeline = connection.pgconn.pipeline_status != pq.PipelineStatus.OFF
+    return "other" if in_pipeline or status == pq.TransactionStatus.INERROR else "idle"
+
+
+def _converse(
+    link: Link, connection: Any, steps: Generator[Any, Any, Any]
+) -> Generator[Hold, None, Any]:
+    """Stands in for `Connection.wait`, and yields whenever a lock is in the way."""
+    session = _session(link, connection)
+    with link.using(session):
+        try:
+            wanted = next(steps)
+            while True:
+                wanted = steps.send((yield from link.until_ready(session, wanted)))
+        except StopIteration as stop:
+            return stop.value
+
+
+async def _aexchange(link: Link, connection: Any, steps: Generator[Any, Any, Any]) -> Any:
+    """Holds the loop but for a lock wait, so that replies never race other tasks."""
+    conversation = _converse(link, connection, steps)
+    try:
+        while True:
+            hold = next(conversation)
+            try:
+                await await_release(hold)
+            except BaseException:
+                connection.cancel()
+                with suppress(psycopg.Error):
+                    for _ in conversation:
+                        pass
+                raise
+    except StopIteration as stop:
+        return stop.value
 
 
 def _replace(owner: type, name: str, replacement: Any) -> None:
     setattr(owner, name, replacement)
-
-
-def _in_context(statement: Gate) -> Gate:
-    return replace(statement, within=inside) if (inside := enclosing.get()) else statement
 
 
 def _gate_before(owner: type, name: str, describe: Callable[..., Gate | None]) -> None:
@@ -86,14 +113,14 @@ def _gate_before(owner: type, name: str, describe: Callable[..., Gate | None]) -
     @wraps(original)
     def gated(*args: Any, **kwargs: Any) -> Any:
         if statement := describe(*args, **kwargs):
-            gate(_in_context(statement))
+            gate(in_context(statement))
         return original(*args, **kwargs)
 
     @wraps(original)
     async def agated(*args: Any, **kwargs: Any) -> Any:
         if statement := describe(*args, **kwargs):
             try:
-                await agate(_in_context(statement))
+                await agate(in_context(statement))
             except BaseException as error:
                 if name == "__aexit__":  # Cancelled before the commit: the block must still end.
                     await original(args[0], type(error), error, None)
@@ -108,7 +135,7 @@ def _flush_after(owner: type, name: str) -> None:
     original = getattr(owner, name)
 
     def timed(query: Any) -> Any:
-        return _on_virtual_clock(query) if isinstance(query, str) else query
+        return on_virtual_clock(query) if isinstance(query, str) else query
 
     @wraps(original)
     def flushed(cursor: Any, query: Any, *args: Any, **kwargs: Any) -> Any:
@@ -132,17 +159,21 @@ def _flush_after(owner: type, name: str) -> None:
 def _name_connections(owner: Any, link: Link) -> None:
     original = owner.connect.__func__
 
-    def connect(cls: type, conninfo: str = "", **kwargs: Any) -> Any:
-        name = link.new_name(conninfo, kwargs)
-        connection = original(cls, conninfo, **{**kwargs, "application_name": name})
-        link.adopt(connection, name)
+    def options(conninfo: str, given: dict[str, Any]) -> dict[str, Any]:
+        return given | link.libpq_options(conninfo, given, psycopg.OperationalError)
+
+    def adopted(connection: Any, options: dict[str, Any]) -> Any:
+        session = _session(link, connection, options["application_name"])
+        link.note_settings(session, connection.info.dsn)
         return connection
 
+    def connect(cls: type, conninfo: str = "", **kwargs: Any) -> Any:
+        kwargs = options(conninfo, kwargs)
+        return adopted(original(cls, conninfo, **kwargs), kwargs)
+
     async def aconnect(cls: type, conninfo: str = "", **kwargs: Any) -> Any:
-        name = link.new_name(conninfo, kwargs)
-        connection = await original(cls, conninfo, **{**kwargs, "application_name": name})
-        link.adopt(connection, name)
-        return connection
+        kwargs = options(conninfo, kwargs)
+        return adopted(await original(cls, conninfo, **kwargs), kwargs)
 
     replacement: Any = aconnect if iscoroutinefunction(original) else connect
     _replace(owner, "connect", classmethod(replacement))

@@ -7,8 +7,6 @@ from contextlib import contextmanager
 from functools import wraps
 from typing import Any
 
-from psycopg import pq
-
 from thawline.fuzz.protocol.graph import PutSeen, RootLoaded
 from thawline.fuzz.worker.calls import (
     Hold,
@@ -18,7 +16,7 @@ from thawline.fuzz.worker.calls import (
     gated_call,
     reports,
 )
-from thawline.fuzz.worker.gates.psycopg import enclosing
+from thawline.fuzz.worker.gates.statements import enclosing
 from thawline.models.gates import CHECKPOINTS, Gate
 from thawline.models.history import Checkpoint
 
@@ -97,10 +95,7 @@ class _SaverCall:
             raise hold.error_after
 
     def returned(self, result: Any) -> Any:
-        if self._saving and not any(
-            connection.pgconn.transaction_status == pq.TransactionStatus.INTRANS
-            for connection in self._call.connections
-        ):
+        if self._saving and all(session.status() != "open" for session in self._call.sessions):
             reports.append(PutSeen(self._call.id, self._saving, is_done=True))
         if self._method == "get_tuple" and self._on_thread and not self._namespace:
             step = result.metadata.get("step", -1) if result else BLANK_STEP

@@ -1,40 +1,51 @@
 """Makes each `sqlite3` statement and commit a gate, and a busy database a wait on the baton."""
 
+import re
 import sqlite3
 import time
 from collections.abc import Callable
+from contextvars import copy_context
+from functools import partial
 from typing import Any
 
-from thawline.fuzz.worker.calls import gate, gated_call
-from thawline.fuzz.worker.gates.psycopg import gate_of
+from thawline.fuzz.worker.calls import gate
+from thawline.fuzz.worker.gates.statements import gate_of, in_context
 
-_RETRY_SECONDS = 0.01
+_RETRY_SECONDS = 0.05
+_DEFAULT_TIMEOUT = 5.0
+_BUSY_TIMEOUT = re.compile(r"\s*PRAGMA\s+busy_timeout\s*[=(]\s*(\d+)", re.IGNORECASE)
 
 
-def _statement(text: str, run: Callable[[], Any]) -> Any:
-    gate(gate_of(text))
-    while True:
+def _statement(connection: Any, text: str, run: Callable[[], Any]) -> Any:
+    if text.lstrip()[:6].upper() != "PRAGMA":
+        gate(in_context(gate_of(text)))
+    for _ in range(int(connection.timeout / _RETRY_SECONDS)):
         try:
             return run()
         except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or not gated_call():
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
                 raise
             time.sleep(_RETRY_SECONDS)
+    return run()
 
 
 class _Cursor(sqlite3.Cursor):
     """Has a gate before each statement."""
 
     def execute(self, sql: str, parameters: Any = (), /) -> Any:
-        return _statement(sql, lambda: sqlite3.Cursor.execute(self, sql, parameters))
+        if found := _BUSY_TIMEOUT.match(sql):
+            vars(self.connection)["timeout"], sql = int(found[1]) / 1000, "PRAGMA busy_timeout = 0"
+        return _statement(self.connection, sql, partial(super().execute, sql, parameters))
 
     def executemany(self, sql: str, parameters: Any, /) -> Any:
-        rows = list(parameters)
-        return _statement(sql, lambda: sqlite3.Cursor.executemany(self, sql, rows))
+        return _statement(self.connection, sql, partial(super().executemany, sql, list(parameters)))
 
 
 class _Connection(sqlite3.Connection):
     """Has a gate before each statement and commit."""
+
+    timeout = _DEFAULT_TIMEOUT
+    """In virtual seconds. SQLite's own wait would keep the baton from the call with the lock."""
 
     def cursor(self, factory: Any = _Cursor) -> Any:
         return super().cursor(factory)
@@ -47,16 +58,38 @@ class _Connection(sqlite3.Connection):
 
     def commit(self) -> None:
         if self.in_transaction:
-            _statement("COMMIT", super().commit)
+            _statement(self, "COMMIT", super().commit)
+
+    def __exit__(self, error_type: Any, *more: Any) -> Any:
+        if error_type is None:
+            self.commit()
+        return super().__exit__(error_type, *more)
 
 
 def install() -> None:
     connect: Any = sqlite3.connect
 
-    def gated(database: Any, *args: Any, **kwargs: Any) -> Any:
-        if args or "factory" in kwargs:
-            return connect(database, *args, **kwargs)
-        # SQLite's own wait for a lock would keep the baton from the call that has the lock.
-        return connect(database, **kwargs | {"factory": _Connection, "timeout": 0})
+    def gated(database: Any, timeout: float = _DEFAULT_TIMEOUT, *args: Any, **kwargs: Any) -> Any:
+        if len(args) > 3 or kwargs.get("factory", sqlite3.Connection) is not sqlite3.Connection:
+            return connect(database, timeout, *args, **kwargs)
+        kwargs["factory"] = _Connection
+        connection = (
+            connect(database, 0, *args, **kwargs)
+            if args
+            else connect(database, timeout=0, **kwargs)
+        )
+        connection.timeout = timeout
+        return connection
 
-    vars(sqlite3)["connect"] = gated
+    for module in (sqlite3, sqlite3.dbapi2):
+        vars(module)["connect"] = gated
+
+
+def install_for_aiosqlite(core: Any) -> None:
+    """Its one thread serves every task, so each statement takes along whose it is."""
+    execute = core.Connection._execute
+
+    async def in_callers_context(connection: Any, work: Any, *args: Any, **kwargs: Any) -> Any:
+        return await execute(connection, copy_context().run, work, *args, **kwargs)
+
+    core.Connection._execute = in_callers_context

@@ -11,6 +11,7 @@ from langchain_core.utils.pydantic import get_fields
 from langgraph.errors import GraphBubbleUp, GraphInterrupt
 
 from thawline.fuzz.worker.calls import gated_call, reports
+from thawline.fuzz.worker.gates import http
 from thawline.fuzz.worker.gates.effects import aperform, key_argument, perform
 from thawline.fuzz.worker.importing import cut_short, explain
 from thawline.models.tools import ToolLeft
@@ -35,7 +36,8 @@ def install(read_only: Collection[str]) -> None:
                 return _reported(tool, run(tool, tool_input, *args, **kwargs))
 
         if tool.name in read_only:
-            return body()
+            with _only_reading():
+                return body()
         arguments, key = key_argument(tool.name, _arguments(tool, tool_input))
         return _as_message(perform(tool.name, arguments, body, key, is_tool=True), tool, kwargs)
 
@@ -46,13 +48,23 @@ def install(read_only: Collection[str]) -> None:
                 return _reported(tool, await arun(tool, tool_input, *args, **kwargs))
 
         if tool.name in read_only:
-            return await body()
+            with _only_reading():
+                return await body()
         arguments, key = key_argument(tool.name, _arguments(tool, tool_input))
         result = await aperform(tool.name, arguments, body, key, is_tool=True)
         return _as_message(result, tool, kwargs)
 
     for name, replacement in (("run", gated), ("arun", agated), ("__init__", noting)):
         setattr(BaseTool, name, replacement)
+
+
+@contextmanager
+def _only_reading() -> Iterator[None]:
+    token = http.only_reads.set(True)
+    try:
+        yield
+    finally:
+        http.only_reads.reset(token)
 
 
 @contextmanager
@@ -63,7 +75,13 @@ def _reporting_errors(tool: BaseTool) -> Iterator[None]:
         _report(ToolLeft(tool.name, "asked" if isinstance(signal, GraphInterrupt) else "returned"))
         raise
     except Exception as error:
-        _report(ToolLeft(tool.name, "raised", f"{type(error).__name__}: {explain(error)}"))
+        _report(
+            ToolLeft(
+                tool.name,
+                "raised",
+                f"{type(error).__name__}: {explain(error)}{http.hint(gated_call())}",
+            )
+        )
         raise
 
 

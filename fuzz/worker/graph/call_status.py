@@ -9,11 +9,14 @@ from langgraph.errors import EmptyInputError, InvalidUpdateError
 
 from thawline.fuzz.protocol.graph import Order, Returned
 from thawline.fuzz.worker.calls import InjectedError, LiveCall
+from thawline.fuzz.worker.gates import http
 from thawline.fuzz.worker.importing import explain
-from thawline.fuzz.worker.loading.handlers import HandlerRefused, Opaque
+from thawline.fuzz.worker.loading.handlers import HandlerRefused, Opaque, ServiceError
 from thawline.fuzz.worker.to_json import plain, show
 from thawline.guards import AlreadyAnswered, NotAccepted, OutcomeUnknown
 from thawline.models.history import UNSEEN, Status
+
+_DRIVERS = ("asyncpg", "psycopg2", "pg8000", "sqlalchemy")
 
 
 def returned(call: LiveCall, order: Order, result: Any) -> Returned:
@@ -33,7 +36,10 @@ def returned(call: LiveCall, order: Order, result: Any) -> Returned:
 
 def raised(call: LiveCall, order: Order, error: BaseException) -> Returned:
     status = _status(call, order, error)
-    return Returned(call.id, status, error=type(error).__name__, message=plain(explain(error)))
+    hint = http.hint(call) if status == "error" else ""
+    return Returned(
+        call.id, status, error=type(error).__name__, message=plain(explain(error) + hint)
+    )
 
 
 def _status(call: LiveCall, order: Order, error: BaseException) -> Status:
@@ -41,12 +47,21 @@ def _status(call: LiveCall, order: Order, error: BaseException) -> Status:
         return "refused"
     if isinstance(error, HandlerRefused):
         return "unknown" if call.has_acted else "refused"
+    if isinstance(error, ServiceError):
+        return "unknown" if call.disturbed or call.met_error else "error"
     for cause in _causes(error):
         if isinstance(cause, OutcomeUnknown | InjectedError):
             return "unknown"
-        if call.disturbed and isinstance(cause, psycopg.Error | asyncio.CancelledError):
+        if call.disturbed and _comes_of_a_cut(cause):
             return "unknown"
     return "error"
+
+
+def _comes_of_a_cut(error: BaseException) -> bool:
+    is_a_drivers = type(error).__module__.partition(".")[0] in _DRIVERS
+    return is_a_drivers or isinstance(
+        error, psycopg.Error | ConnectionError | asyncio.CancelledError
+    )
 
 
 def _langgraph_refused(order: Order, error: BaseException) -> bool:

@@ -13,12 +13,13 @@ from thawline.fuzz.worker.calls import LiveCall, reports
 from thawline.fuzz.worker.confinement import open_files, own_sql, refusals
 from thawline.fuzz.worker.confinement.firewall import Network
 from thawline.fuzz.worker.gates import saver as saver_gates
-from thawline.fuzz.worker.gates.nodes import Watcher, watcher
+from thawline.fuzz.worker.gates.nodes import Watcher
 from thawline.fuzz.worker.graph import call_status
 from thawline.fuzz.worker.graph.assembly import Assembly, LoadedParts
 from thawline.fuzz.worker.graph.read_state import read
 from thawline.fuzz.worker.host import Host
 from thawline.fuzz.worker.importing import blamed_on
+from thawline.fuzz.worker.loading.handlers import Opaque
 from thawline.fuzz.worker.loading.savers import SHALLOW_CLASSES, STOCK_CLASSES
 from thawline.models.moves import Setup
 
@@ -34,7 +35,8 @@ class GraphHost(Host):
             saver_gates.install(saver_class)
         target = load.target
         if is_users(target.app):
-            self.link.network = Network(load.access.dsn, target.allow)
+            self.has_actors = True
+            self.link.network = Network(load.access, target.allow)
             if load.access.is_shared:
                 self.link.check_statement = own_sql.refuse
         with self._naming_refusals():
@@ -96,10 +98,13 @@ class GraphHost(Host):
             number, begin.thread_id, gated=order.kind != "read", guarding=assembly.guarding
         )
 
+        call.watcher = Watcher(call) if call.gated else None
+        if order.kind == "background":
+            return self.adopt_call(call)
+
         def body() -> Any:
             if order.kind == "read":
                 return read(assembly, assembly.config(begin), order)
-            watcher.set(Watcher(call))
             return assembly.carry_out(order, begin)
 
         def finish(result: Any, error: BaseException | None) -> None:
@@ -107,10 +112,13 @@ class GraphHost(Host):
                 reports.append(call_status.raised(call, order, error))
             elif order.kind == "read":
                 self.snapshot = result
+            elif isinstance(result, Opaque) and (call.graph_runs or not call.has_run_graph):
+                # The handler may have left the graph to a task or a queue.
+                call.on_end = lambda: reports.append(call_status.returned(call, order, result))
             else:
                 reports.append(call_status.returned(call, order, result))
 
-        self.launch_call(call, assembly.use_async, body, finish)
+        return self.launch_call(call, assembly.use_async, body, finish)
 
     def _retire_cut_assemblies(self) -> None:
         """Calls in flight keep the broken connections; new ones get new connections."""

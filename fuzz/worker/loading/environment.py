@@ -10,11 +10,13 @@ from typing import Any
 from thawline.fuzz.config import secrets
 from thawline.fuzz.config.target import Target
 from thawline.fuzz.protocol.control import SecretsFound
+from thawline.fuzz.sandbox.addresses import REDIS_HOST
 from thawline.fuzz.worker import channel
 from thawline.fuzz.worker.confinement import audit
 
 _ENV_FILE = re.compile(r"(^|/)\.env(\.[\w.-]+)?$|\.env$")
 _SETTINGS = (".yaml", ".yml", ".toml", ".json", ".ini", ".cfg", ".conf")
+_REDIS_URL = f"redis://{REDIS_HOST}:6379/0"
 _SETTINGS_BYTES_MAX = 100_000
 _TEMPLATES = (".example", ".sample", ".template")
 
@@ -35,7 +37,8 @@ class Environment:
             self._read(listed)
             listed = secrets.read_env_file(listed)
         os.environ.update({name: text for name, text in listed.items() if name not in os.environ})
-        os.environ.update({k: v.replace("{dsn}", self._url) for k, v in self._target.env.items()})
+        for name, text in self._target.env.items():
+            os.environ[name] = text.replace("{dsn}", self._url).replace("{redis}", _REDIS_URL)
         self._tell()
         self._read(Path(".env"))
         audit.listen(["open"], self._note_file)

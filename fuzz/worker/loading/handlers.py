@@ -10,12 +10,13 @@ from thawline.fuzz.config.handlers import Handlers
 from thawline.fuzz.errors import UsageError
 from thawline.fuzz.protocol.graph import Streamed
 from thawline.fuzz.worker.calls import agate, gate, gated_call, reports
+from thawline.fuzz.worker.determinism.owners import own_call
 from thawline.fuzz.worker.guard_adapters.base import Request
 from thawline.fuzz.worker.importing import blamed_on, cut_short, import_object
 from thawline.fuzz.worker.to_json import show
 from thawline.models.gates import Gate
 
-_ALWAYS = ("dsn", "graph", "checkpointer")
+_ALWAYS = ("dsn", "graph", "checkpointer", "client")
 _IN_A_CALL = (*_ALWAYS, "thread_id", "config", "context")
 _OFFERED = {
     "invoke": (*_IN_A_CALL, "input"),
@@ -31,6 +32,14 @@ class HandlerRefused(Exception):
     """The handler raised or returned what the user calls a refusal."""
 
 
+class ServiceRefused(HandlerRefused):
+    """A response of 4xx."""
+
+
+class ServiceError(Exception):
+    """A response of 5xx."""
+
+
 class Opaque:
     """What a handler returned, which the model knows nothing about."""
 
@@ -44,6 +53,7 @@ def load_handlers(spec: str) -> Handlers:
         raise UsageError(f"--handlers {spec} is not a thawline.Handlers, nor does it return one")
     for role, offered in _OFFERED.items():
         if function := getattr(handlers, role):
+            offered = tuple(name for name in offered if name != "client" or handlers.app)
             check_parameters(function, offered, f"the {role} handler")
     return handlers
 
@@ -154,6 +164,10 @@ class Handling:
     def _check(self, result: Any) -> None:
         if self._handlers.is_refusal and self._handlers.is_refusal(result):
             raise HandlerRefused(cut_short(str(result), 80))
+        call = own_call()
+        status, said = (call and call.http_status) or (200, "")
+        if status >= 400:
+            raise (ServiceError if status >= 500 else ServiceRefused)(said)
 
 
 class Streaming:

@@ -18,7 +18,8 @@ from thawline.fuzz.config.target import Target
 from thawline.fuzz.errors import UsageError
 from thawline.fuzz.postgres.server import NO_OWN_DATABASE
 from thawline.fuzz.protocol.control import Access, AppTraits, Begin
-from thawline.fuzz.worker.gates import acts, effects, tools
+from thawline.fuzz.sandbox.addresses import POSTGRES_HOST
+from thawline.fuzz.worker.gates import acts, effects, http, http_clients, tools
 from thawline.fuzz.worker.guard_adapters.base import Guarding, Request, Saver
 from thawline.fuzz.worker.importing import blamed_on, explain, import_object
 from thawline.fuzz.worker.loading import chat_models, node_cache, substitutes
@@ -33,6 +34,8 @@ from thawline.fuzz.worker.loading.graph_source import (
     resolve,
 )
 from thawline.fuzz.worker.loading.savers import connect_options
+from thawline.fuzz.worker.loading.server_api import handlers_for
+from thawline.fuzz.worker.loading.service import Service
 from thawline.models.moves import Setup
 
 _STORE_ITEMS_MAX = 10_000
@@ -45,13 +48,15 @@ class UserApp(LoadedApp):
         self._target = target
         self._access = access
         self._url = as_url(access.dsn)
-        self._prefers_async = False
+        self._prefers_async = self._is_set_up = False
         self._parts: dict[str, tuple[str, ...]] = {}
         self._config = _as_config(target.config)
         self._environment = Environment(target, self._url)
         spec, variables = resolve(target.app)
         chat_models.install(target.replies)
         tools.install(target.read_only)
+        http.configure(target)
+        http_clients.install()
         acts.install(bool(target.allow))
         node_cache.install(Path(access.folder, "cache"))
         effects.settings.has_invariants = bool(target.invariants)
@@ -60,6 +65,12 @@ class UserApp(LoadedApp):
             self._note_keys()
             self._source = GraphSource(spec)
             self._handlers = handling.load_handlers(target.handlers) if target.handlers else None
+            if target.server:
+                file, _, name = target.app.rpartition(":")
+                graph_id = name if file.endswith(".json") else None
+                self._handlers = handlers_for(import_object(target.server), graph_id)
+            app = self._handlers and self._handlers.app
+            self._service = Service(app) if app else None
             if access.is_shared:
                 self._check_it_gets_no_dsn()
             self._invariants = {spec: import_object(spec) for spec in target.invariants}
@@ -99,7 +110,15 @@ class UserApp(LoadedApp):
             do(False, lambda: [store.put(item.namespace, item.key, item.value) for item in items])
         self.attach(graph, saver, store)
         self._prefers_async, self._parts = has_async_parts(graph), dict(parts_of(graph))
-        self._run_hook("setup", graph, setup, do)
+        if self._service:
+            with blamed_on("the app's lifespan, which runs in every worker,"):
+                do(True, self._service.start)
+        # A graph is built again on new connections after a cut, which a hook may have to hear of.
+        hook = self._handlers and self._handlers.setup
+        takes_graph = hook and {"graph", "checkpointer"} & inspect.signature(hook).parameters.keys()
+        if takes_graph or not self._is_set_up:
+            self._run_hook("setup", graph, setup, do)
+        self._is_set_up = True
         return graph
 
     def attach(self, graph: Any, saver: Saver, store: Any) -> None:
@@ -115,20 +134,21 @@ class UserApp(LoadedApp):
     def _run_hook(self, role: str, graph: Any, setup: Setup, do: Do) -> None:
         hook: Callable[..., Any] | None = getattr(self._handlers, role, None)
         if hook is not None:
-            on_loop = handling.is_async(hook)
+            on_loop = handling.is_async(hook) or "client" in inspect.signature(hook).parameters
             run = handling.arun if on_loop else handling.run
             with blamed_on(f"the {role} handler, which runs in every worker,"):
                 do(on_loop, lambda: run(hook, self._offered(graph)))
 
     def _offered(self, graph: Any) -> dict[str, Any]:
         offered = {"graph": graph, "checkpointer": graph.checkpointer}
+        offered |= {"client": self._service.client} if self._service else {}
         return offered if self._access.is_shared else offered | {"dsn": self._url}
 
     def traits(self) -> AppTraits:
         handlers = self._handlers
         return AppTraits(
             prefers_async=self._prefers_async
-            or bool(handlers and handling.is_async(handlers.invoke)),
+            or bool(handlers and (handlers.app or handling.is_async(handlers.invoke))),
             takes_one_answer=handlers is not None,
             may_continue=handlers is None or handlers.proceed is not None,
             declared_effects=tuple((one.name, one.spec) for one in self._effects),
@@ -136,6 +156,7 @@ class UserApp(LoadedApp):
             nodes=tuple(self._parts),
             tools=tuple(tool for names in self._parts.values() for tool in names),
             resets=bool(handlers and handlers.reset),
+            is_service=self._service is not None,
         )
 
     def config(self, thread_id: str, pinned: Any) -> RunnableConfig:
@@ -188,8 +209,12 @@ def _as_config(given: Any) -> dict[str, Any]:
 
 
 def as_url(dsn: str) -> str:
-    """The form that SQLAlchemy and asyncpg read as well as psycopg does."""
+    """The form that every driver reads, bare or under SQLAlchemy."""
     parts = {key: str(value) for key, value in conninfo_to_dict(dsn).items() if value}
-    who = ":".join(quote(parts.pop(key), safe="") for key in ("user", "password") if key in parts)
-    database = quote(parts.pop("dbname", ""), safe="")
-    return f"postgresql://{who}{'@' * bool(who)}/{database}?{urlencode(parts, quote_via=quote)}"
+    who = ":".join(quote(parts[key], safe="") for key in ("user", "password") if key in parts)
+    host, query = parts.get("hostaddr") or parts["host"], {}
+    if host.startswith("/"):  # libpq prefers the query's, so a child process gets there too.
+        host, query = POSTGRES_HOST, {"host": host}
+    place = f"{f'[{host}]' if ':' in host else host}:{parts.get('port', 5432)}"
+    url = f"postgresql://{who}{'@' * bool(who)}{place}/{quote(parts.get('dbname', ''), safe='')}"
+    return url + f"?{urlencode(query, quote_via=quote)}" * bool(query)

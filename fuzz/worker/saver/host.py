@@ -13,7 +13,7 @@ from thawline.fuzz.protocol.control import Begin, Load, SaverReady
 from thawline.fuzz.protocol.saver import Replied, SaverOrder
 from thawline.fuzz.worker.calls import LiveCall, reports
 from thawline.fuzz.worker.coroutines import without_a_loop
-from thawline.fuzz.worker.gates import locks, sqlite
+from thawline.fuzz.worker.gates import locks
 from thawline.fuzz.worker.host import Host
 from thawline.fuzz.worker.importing import blamed_on, explain
 from thawline.fuzz.worker.loading.savers import SHALLOW_CLASSES, SaverSource, overrides
@@ -36,7 +36,6 @@ class SaverHost(Host):
 
     def __init__(self, load: Load) -> None:
         super().__init__(load)
-        sqlite.install()
         self._load = load
         self._stack, self._astack = ExitStack(), AsyncExitStack()
         self._savers: dict[bool, _Open] = {}

@@ -1,0 +1,1 @@
+"""The Redis that `{redis}` stands for."""

@@ -1,0 +1,164 @@
+"""Outgoing HTTP: each request is a gate, most are effects, and only an allowed one is sent."""
+
+import json
+import re
+import shlex
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from typing import TypeVar
+from urllib.parse import parse_qsl, urlsplit
+
+from thawline.fuzz.config.parsing import parse_http_reply
+from thawline.fuzz.config.target import Target
+from thawline.fuzz.sandbox.addresses import Address, parse_address, spellings
+from thawline.fuzz.worker.calls import Hold, LiveCall, agate, gate, gated_call
+from thawline.fuzz.worker.gates import effects
+from thawline.fuzz.worker.gates.sockets.patching import is_gated_above
+from thawline.fuzz.worker.to_json import plain
+from thawline.models.gates import Gate
+from thawline.models.values import Json, canonical
+
+Response = TypeVar("Response")
+
+_READING_METHODS = ("GET", "HEAD", "OPTIONS")
+_BODY_LENGTH_MAX = 2000
+# Models, embeddings and tracing. What goes there changes nothing that a customer has.
+_NO_EFFECT = re.compile(
+    r"(/chat/completions|/v1/(completions|responses|embed|rerank|traces|metrics|logs)|/embeddings"
+    r"|:(stream)?generateContent|:(batch)?embedContents?|:countTokens|/api/(embed|public/ingestion))$"
+    r"|^(api\.anthropic\.com/v1/messages|[^/]*\b(smith\.langchain\.com|sentry\.io|posthog\.com)/)",
+    re.IGNORECASE,
+)
+
+only_reads: ContextVar[bool] = ContextVar("thawline_only_reads", default=False)
+"""Set while a `--read-only` tool runs."""
+
+
+@dataclass
+class _Settings:
+    replies: Sequence[tuple[str, Json]] = ()
+    read_only: Collection[str] = ()
+    allowed: Collection[Address] = ()
+
+
+_settings = _Settings()
+
+
+def configure(target: Target) -> None:
+    _settings.replies = list(map(parse_http_reply, target.http))
+    _settings.read_only = target.read_only
+    _settings.allowed = {one for text in target.allow for one in spellings(parse_address(text))}
+
+
+def hint(call: LiveCall | None) -> str:
+    """For an error that may have come of an empty reply."""
+    if not (call and call.unanswered):
+        return ""
+    flag = shlex.quote(f'{call.unanswered}={{"id": "example"}}')
+    return f"; `{call.unanswered}` got the reply {{}}: give it another, as with --http {flag}"
+
+
+class Exchange:
+    """One request on its way through the gate and the ledger."""
+
+    def __init__(self, method: str, url: str, headers: Mapping[str, str], body: object) -> None:
+        parts = urlsplit(url)
+        host, port = parts.hostname or "", parts.port or {"https": 443}.get(parts.scheme, 80)
+        path = plain(parts.path or "/")
+        self._place = host + f":{port}" * (port not in (80, 443)) + path
+        self._name = f"{method} {self._place}"
+        self._spellings = self._name, f"{method} {host}{path}"
+        self._method = method
+        self._key = headers.get("Idempotency-Key")
+        self._arguments = _arguments(parts.query, headers.get("Content-Type", ""), body)
+        self._is_allowed = (host, port) in _settings.allowed
+        self._writes = not (
+            method in _READING_METHODS
+            or only_reads.get()
+            or _NO_EFFECT.search(self._place)
+            or any(map(self._matches, _settings.read_only))
+        )
+
+    def _matches(self, pattern: str) -> bool:
+        expression = ".*".join(map(re.escape, pattern.split("*")))
+        return any(re.fullmatch(expression, spelling) for spelling in self._spellings)
+
+    def send(self, really: Callable[[], Response], canned: Callable[[bytes], Response]) -> Response:
+        responses: list[Response] = []
+
+        def run(guard_key: str | None = None) -> None:
+            with self._happening(gate(at), attempt, guard_key):
+                responses.extend([really()] if self._is_sent() else [])
+
+        call, attempt, at = self._prepare()
+        call.guarding.effect(self._name, self._arguments, run) if call and attempt else run()
+        return responses[0] if responses else canned(self._reply(call))
+
+    async def asend(
+        self,
+        really: Callable[[], Awaitable[Response]],
+        canned: Callable[[bytes], Awaitable[Response]],
+    ) -> Response:
+        responses: list[Response] = []
+
+        async def run(guard_key: str | None = None) -> None:
+            with self._happening(await agate(at), attempt, guard_key):
+                responses.extend([await really()] if self._is_sent() else [])
+
+        call, attempt, at = self._prepare()
+        await (
+            call.guarding.aeffect(self._name, self._arguments, run) if call and attempt else run()
+        )
+        return responses[0] if responses else await canned(self._reply(call))
+
+    def _prepare(self) -> tuple[LiveCall | None, effects.Attempt | None, Gate]:
+        """The attempt is there if the request is an effect of its own."""
+        call = gated_call()
+        if call and self._writes and not effects.running_tool():
+            attempt = effects.Attempt(call, self._name, self._arguments, "", is_tool=False)
+            return call, attempt, replace(attempt.gate, is_http=True)
+        return call, None, Gate("request", self._method, self._place, self._writes, is_http=True)
+
+    @contextmanager
+    def _happening(
+        self, hold: Hold | None, attempt: effects.Attempt | None, guard_key: str | None
+    ) -> Iterator[None]:
+        call, identity = gated_call(), canonical([self._name, plain(self._arguments)])
+        is_retry = call is not None and identity in call.lost_replies
+        with ExitStack() as stack:
+            stack.callback(is_gated_above.reset, is_gated_above.set(True))
+            if attempt:
+                stack.enter_context(attempt.happening(guard_key or self._key, is_retry))
+            elif call and self._writes and (tool := effects.running_tool()):
+                call.has_acted = True
+                tool.sends(self._key, is_retry)
+            yield
+        if call and hold and hold.error_after:
+            call.lost_replies.add(identity)
+            raise hold.error_after
+
+    def _is_sent(self) -> bool:
+        return self._is_allowed and not any(self._matches(one) for one, _ in _settings.replies)
+
+    def _reply(self, call: LiveCall | None) -> bytes:
+        for pattern, reply in _settings.replies:
+            if self._matches(pattern):
+                return json.dumps(reply).encode()
+        if call:
+            call.unanswered = re.sub(r"<\w+>", "*", self._name)
+        return b"{}"
+
+
+def _arguments(query: str, content_type: str, body: object) -> dict[str, Json]:
+    arguments: dict[str, Json] = {"query": dict(parse_qsl(query))} if query else {}
+    text = body.decode(errors="replace") if isinstance(body, bytes | bytearray) else body
+    if not (isinstance(text, str) and text) or content_type.startswith("multipart/"):
+        return arguments
+    if "form-urlencoded" in content_type:
+        return arguments | {"data": dict(parse_qsl(text))}
+    try:
+        return arguments | {"json": json.loads(text)}
+    except (ValueError, RecursionError):
+        return arguments | {"data": text[:_BODY_LENGTH_MAX]}

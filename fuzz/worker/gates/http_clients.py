@@ -1,0 +1,133 @@
+"""Sends the requests of httpx, requests and aiohttp through `http.Exchange`.
+
+Each is patched where it would open a connection, so a transport that stays in the process is
+left alone. An injected error is raised as the library's own, which is what an app catches.
+"""
+
+import asyncio
+import importlib
+import inspect
+import io
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from wrapt import register_post_import_hook
+
+from thawline.fuzz.worker.calls import InjectedError, LostReply
+from thawline.fuzz.worker.gates.http import Exchange
+
+_HEADERS = {"Content-Type": "application/json"}
+
+
+def install() -> None:
+    for module in ("httpx", "httpx2"):
+        register_post_import_hook(_patch_httpx, module)
+    register_post_import_hook(_patch_requests, "requests")
+    register_post_import_hook(_patch_aiohttp, "aiohttp")
+
+
+@contextmanager
+def _raising(
+    before: Callable[[str], Exception], after: Callable[[str], Exception]
+) -> Iterator[None]:
+    try:
+        yield
+    except InjectedError as error:
+        raise (after if isinstance(error, LostReply) else before)(str(error)) from error
+
+
+def _patch_httpx(httpx: Any) -> None:
+    send, asend = httpx.HTTPTransport.handle_request, httpx.AsyncHTTPTransport.handle_async_request
+
+    def exchange(request: Any) -> Exchange:
+        body = getattr(request, "_content", None)
+        return Exchange(request.method, str(request.url), request.headers, body)
+
+    def canned(reply: bytes) -> Any:
+        return httpx.Response(200, headers=_HEADERS, stream=httpx.ByteStream(reply))
+
+    async def acanned(reply: bytes) -> Any:
+        return canned(reply)
+
+    def gated(transport: Any, request: Any) -> Any:
+        with _raising(httpx.ConnectError, httpx.ReadTimeout):
+            return exchange(request).send(lambda: send(transport, request), canned)
+
+    async def agated(transport: Any, request: Any) -> Any:
+        with _raising(httpx.ConnectError, httpx.ReadTimeout):
+            return await exchange(request).asend(lambda: asend(transport, request), acanned)
+
+    httpx.HTTPTransport.handle_request = gated
+    httpx.AsyncHTTPTransport.handle_async_request = agated
+
+
+def _patch_requests(requests: Any) -> None:
+    send = requests.adapters.HTTPAdapter.send
+
+    def gated(adapter: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
+        def canned(reply: bytes) -> Any:
+            response = importlib.import_module("urllib3").HTTPResponse
+            raw = response(io.BytesIO(reply), _HEADERS, 200, reason="OK", preload_content=False)
+            return adapter.build_response(request, raw)
+
+        exchange = Exchange(request.method, request.url, request.headers, request.body)
+        with _raising(requests.ConnectionError, requests.ReadTimeout):
+            return exchange.send(lambda: send(adapter, request, *args, **kwargs), canned)
+
+    requests.adapters.HTTPAdapter.send = gated
+
+
+class _CannedTransport(asyncio.Transport):
+    """Swallows a request, so that aiohttp makes its response as it would of real bytes."""
+
+    def write(self, data: Any) -> None:
+        pass
+
+    def is_closing(self) -> bool:
+        return False
+
+    def close(self) -> None:
+        pass
+
+    abort = pause_reading = resume_reading = close
+
+
+_aiohttp_reply: ContextVar[bytes | None] = ContextVar("thawline_aiohttp_reply", default=None)
+
+
+def _patch_aiohttp(aiohttp: Any) -> None:
+    request, connect = aiohttp.ClientSession._request, aiohttp.TCPConnector._create_connection
+    if "middlewares" not in inspect.signature(request).parameters:
+        return  # Before 3.12. Its connections are then refused like any others.
+
+    async def middleware(sent: Any, handler: Any) -> Any:
+        async def canned(reply: bytes) -> Any:
+            token = _aiohttp_reply.set(reply)
+            try:
+                return await handler(sent)
+            finally:
+                _aiohttp_reply.reset(token)
+
+        body = getattr(sent.body, "_value", sent.body)
+        exchange = Exchange(sent.method, str(sent.url), sent.headers, body)
+        with _raising(aiohttp.ClientConnectionError, aiohttp.ServerDisconnectedError):
+            return await exchange.asend(lambda: handler(sent), canned)
+
+    def gated(session: Any, *args: Any, middlewares: Any = None, **kwargs: Any) -> Any:
+        own = session._middlewares if middlewares is None else middlewares
+        return request(session, *args, middlewares=(*(own or ()), middleware), **kwargs)
+
+    async def create_connection(connector: Any, sent: Any, *args: Any, **kwargs: Any) -> Any:
+        if (reply := _aiohttp_reply.get()) is None:
+            return await connect(connector, sent, *args, **kwargs)
+        head = "HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Type: application/json\r\n"
+        body = b"" if sent.method == "HEAD" else reply
+        protocol = connector._factory()
+        protocol.connection_made(_CannedTransport())
+        protocol.data_received(f"{head}Content-Length: {len(body)}\r\n\r\n".encode() + body)
+        return protocol
+
+    aiohttp.ClientSession._request = gated
+    aiohttp.TCPConnector._create_connection = create_connection

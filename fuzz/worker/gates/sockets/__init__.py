@@ -1,0 +1,1 @@
+"""Gates at the socket, for every client that is written in Python."""
