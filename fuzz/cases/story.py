@@ -8,6 +8,7 @@ from thawline.models.checks.effects import describe_effect, ledger
 from thawline.models.checks.facts import Facts, shown
 from thawline.models.faults import DISTURBANCES
 from thawline.models.history import (
+    UNSEEN,
     ActedBeforeAsking,
     Answered,
     CallEnded,
@@ -59,8 +60,11 @@ def told(history: History, moves_given: int) -> Iterator[tuple[int, Line]]:
             if moves_made == moves_given and moves_given:
                 yield index, Line("", "no more faults: the thread is finished", "ending")
             moves_made += 1
-        if isinstance(event, Passed) and event.gate.resource not in raced:
-            continue  # A service sends dozens of statements that have no part in the story.
+        # A service sends dozens of statements that have no part in the story.
+        if isinstance(event, Passed) and (
+            event.gate.resource not in raced or facts.alone(facts.calls[event.call])
+        ):
+            continue
         if isinstance(event, EffectRan):
             worker, effect = facts.calls[event.call].started.worker, describe_effect(event.effect)
             if index in counted:
@@ -129,7 +133,7 @@ def _ending(ended: CallEnded) -> str:
     messages = value.get("messages") if isinstance(value, dict) else None
     if messages and isinstance(messages, list) and isinstance(messages[-1], dict):
         return f"returns OK, ending in {_short(messages[-1].get('content'))}"
-    return "returns OK" if value is None else f"returns OK: {_short(value)}"
+    return "returns OK" if value in (None, UNSEEN) else f"returns OK: {_short(value)}"
 
 
 def _move_line(facts: Facts, move: Move) -> Line | None:

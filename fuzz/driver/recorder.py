@@ -7,6 +7,7 @@ from thawline.fuzz.protocol.control import Report
 from thawline.fuzz.protocol.graph import (
     Acted,
     Heard,
+    NeedsReply,
     Performed,
     PutSeen,
     Raised,
@@ -58,6 +59,7 @@ class Recorder:
         """Of each effect, by the index of its event."""
         self._raised: list[tuple[int, Question, Shown]] = []
         self._loading: set[int] = set()
+        self.needs_reply = ""
         self.real_time_limits: set[str] = set()
         self._unserved: dict[int, int] = {}
         """The turn of each invoke for which no run of the graph has begun."""
@@ -118,6 +120,8 @@ class Recorder:
                 self.events.append(CallEnded(call, status, value, pending, error, message))
             case Passed() | WentOn():
                 self.events.append(report)
+            case NeedsReply():
+                self.needs_reply = self.needs_reply or report.advice
             case RealTimeLimit():
                 self.real_time_limits.add(report.address)
             case Streamed():

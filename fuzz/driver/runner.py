@@ -12,6 +12,7 @@ from thawline.fuzz.driver.pool import Pool
 from thawline.fuzz.driver.processes import WorkerLost
 from thawline.fuzz.driver.thread_ids import ThreadIds
 from thawline.fuzz.driver.world import StaleWorker, World
+from thawline.fuzz.errors import UsageError
 from thawline.fuzz.postgres import stock_tables
 from thawline.fuzz.postgres.database import Database
 from thawline.fuzz.protocol.graph import Order
@@ -182,6 +183,8 @@ class Runner:
                 if self.pool.sandbox:  # The app's own connections would stay broken.
                     await self.pool.discard(world.ever_cut)
             break
+        if job.is_undisturbed and world.recorder.needs_reply:
+            raise UsageError(world.recorder.needs_reply)
         if is_patient:
             self.hang_time.slowest = max(self.hang_time.slowest, world.slowest_seconds)
         self.lost_workers += was_uninvited

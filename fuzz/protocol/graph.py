@@ -103,6 +103,13 @@ class Performed:
 
 
 @dataclass(frozen=True)
+class NeedsReply:
+    """The app failed after an HTTP request had got the empty reply."""
+
+    advice: str
+
+
+@dataclass(frozen=True)
 class RealTimeLimit:
     """A key got a time limit in a Redis whose keys the virtual clock cannot expire."""
 
@@ -181,6 +188,7 @@ GraphReport: TypeAlias = (
     | Passed
     | WentOn
     | RealTimeLimit
+    | NeedsReply
     | ToolsOffered
     | ToolLeft
     | PutSeen

@@ -61,7 +61,7 @@ class Waits:
             or listeners.hear(owed, SOCKET_WAIT_SECONDS * self._drive.patient)
             or self._hear_sockets()
             or self._sleep()
-            or (bool(owed) and self._drive.alone)
+            or (self._drive.alone and bool(owed or (children.running() and has_open_sockets())))
         )
 
     def _await_children(self) -> bool:

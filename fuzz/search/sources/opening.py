@@ -23,11 +23,22 @@ from thawline.fuzz.search.oracle.paths import moves_of
 from thawline.models.checks.facts import Facts
 from thawline.models.faults import Fault
 from thawline.models.gates import Gate
-from thawline.models.moves import Continue, Disturb, Move, Resume, Schedule, Setup, Skew, Start
+from thawline.models.moves import (
+    Continue,
+    Disturb,
+    Expire,
+    Move,
+    Resume,
+    Schedule,
+    Setup,
+    Skew,
+    Start,
+)
 from thawline.models.reference import Reference, Script
 from thawline.models.run import Run
 from thawline.models.view import needs
 
+_WRITES_RACED_MAX = 12
 _NO_SECOND_CALL = "no second call can be sent; give the handlers a `proceed`, or --skip {}"
 
 
@@ -107,7 +118,8 @@ class Opening:
             for place, gate in enumerate(gates):
                 goal = effect_race(gate.name, call.started.turn)
                 if gate.kind == "effect" and self._is_first(goal, gate.task):
-                    self._plan_effect(goal, before, gate.label, gates[place + 1].label)
+                    self._plan_effect(goal, before, gate.label, gates[place + 1 : place + 2])
+                    self._plan_checks(before, gates[:place], gate.label)
             for question, _ in call.started.answers:
                 first_node = next((gate for gate in gates if gate.kind == "node"), None)
                 if first_node and self._is_first(goal := question_race(question), ""):
@@ -118,17 +130,31 @@ class Opening:
         self._planned.add((goal, task))
         return is_first
 
-    def _plan_effect(self, goal: Goal, before: Schedule, gate: str, next_gate: str) -> None:
+    def _plan_effect(self, goal: Goal, before: Schedule, gate: str, following: list[Gate]) -> None:
         self._plan_race(goal, before, gate)
+        if {"overlap", "lease-expiry"} <= set(self._faults):
+            self._add(_Rank.BEYOND_THE_FLOOR, partial(self._race, before, gate, [Expire()]))
         if self._evaluator.first_runs is None:
             return
         # The repeat comes in another second, minute and day, which a key must not depend on.
         later = Schedule(replace(before.setup, pause_before=len(before.moves) + 1), before.moves)
         if "overlap" in self._faults:
             self._add(_Rank.BEYOND_THE_FLOOR, partial(self._race, later, gate))
-        elif "crash" in self._faults:
-            crashed = _then(later, Disturb("crash", next_gate))
+        elif "crash" in self._faults and following:
+            crashed = _then(later, Disturb("crash", following[0].label))
             self._add(_Rank.BEYOND_THE_FLOOR, partial(self._evaluator.visit, crashed))
+
+    def _plan_checks(self, before: Schedule, earlier: list[Gate], effect: str) -> None:
+        """An app's own write may follow a check. Let a second call pass that check too."""
+        writes = [gate for gate in earlier if gate.is_statement and gate.writes and not gate.within]
+        for write in (
+            writes[:_WRITES_RACED_MAX]
+            if "overlap" in self._faults and self._evaluator.first_runs
+            else ()
+        ):
+            # Were the second call to finish, the first would find nothing left to do.
+            race = partial(self._race, before, write.label, then=[Disturb("freeze", effect)])
+            self._add(_Rank.BEYOND_THE_FLOOR, race)
 
     def _plan_race(self, goal: Goal, before: Schedule, gate: str) -> None:
         def race() -> None:
@@ -144,17 +170,19 @@ class Opening:
             is_own = len(self._planned) % self._shard.count == self._shard.index
             self._add(_Rank.OWN_RACE if is_own else _Rank.OTHER_RACE, race)
 
-    def _race(self, before: Schedule, gate: str) -> bool:
+    def _race(
+        self, before: Schedule, gate: str, meanwhile: Sequence[Move] = (), then: Sequence[Move] = ()
+    ) -> bool:
         """The plainest race of all: hold a call, and make it again. False if no call can be."""
-        held, last = _then(before, Disturb("freeze", gate)), before.moves[-1]
+        held, last = _then(before, Disturb("freeze", gate), *meanwhile), before.moves[-1]
         call = len(before.moves) + 1
         again = replace(last, call=call, worker="B") if isinstance(last, Resume) else None
-        summary = self._evaluator.visit(_then(held, again or Continue(call, "B")))
+        summary = self._evaluator.visit(_then(held, again or Continue(call, "B"), *then))
         if "overlap" in summary.needed:
             return True
         options = self._evaluator.options(summary)
         others = [options[rule][0] for rule in ("resume", "continue", "invoke") if rule in options]
-        return bool(others) and bool(self._evaluator.visit(_then(held, others[0])))
+        return bool(others) and bool(self._evaluator.visit(_then(held, others[0], *then)))
 
     def _walk(self, path: Schedule, goals: set[Goal] | None) -> None:
         """One that adds nothing to the floor can wait."""

@@ -12,8 +12,9 @@ from urllib.parse import parse_qsl, urlsplit
 
 from thawline.fuzz.config.parsing import parse_http_reply
 from thawline.fuzz.config.target import Target
+from thawline.fuzz.protocol.graph import NeedsReply
 from thawline.fuzz.sandbox.addresses import Address, parse_address, spellings
-from thawline.fuzz.worker.calls import Hold, LiveCall, agate, gate, gated_call
+from thawline.fuzz.worker.calls import Hold, LiveCall, agate, gate, gated_call, reports
 from thawline.fuzz.worker.gates import effects
 from thawline.fuzz.worker.gates.sockets.patching import is_gated_above
 from thawline.fuzz.worker.to_json import plain
@@ -52,12 +53,14 @@ def configure(target: Target) -> None:
     _settings.allowed = {one for text in target.allow for one in spellings(parse_address(text))}
 
 
-def hint(call: LiveCall | None) -> str:
-    """For an error that may have come of an empty reply."""
-    if not (call and call.unanswered):
-        return ""
-    flag = shlex.quote(f'{call.unanswered}={{"id": "example"}}')
-    return f"; `{call.unanswered}` got the reply {{}}: give it another, as with --http {flag}"
+def note_failure(call: LiveCall | None, failure: str) -> None:
+    """It may have come of an empty reply."""
+    if call and call.unanswered:
+        flag = shlex.quote(f'{call.unanswered}={{"id": "example"}}')
+        advice = f"`{call.unanswered}` got the reply {{}}, and {failure}"
+        reports.append(
+            NeedsReply(f"{advice}. Give it the reply that it needs, as with --http {flag}")
+        )
 
 
 class Exchange:

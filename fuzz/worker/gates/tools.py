@@ -79,7 +79,7 @@ def _reporting_errors(tool: BaseTool) -> Iterator[None]:
             ToolLeft(
                 tool.name,
                 "raised",
-                f"{type(error).__name__}: {explain(error)}{http.hint(gated_call())}",
+                f"{type(error).__name__}: {explain(error)}",
             )
         )
         raise
@@ -97,8 +97,11 @@ def _reported(tool: BaseTool, result: Any) -> Any:
 
 
 def _report(left: ToolLeft) -> None:
-    if gated_call():
+    if call := gated_call():
         reports.append(left)
+        if left.how == "raised":
+            http.note_failure(call, f"the tool {left.name} raised {left.error}")
+        call.unanswered = ""
 
 
 def _arguments(tool: BaseTool, tool_input: Any) -> dict[str, Any]:

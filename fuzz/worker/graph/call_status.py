@@ -36,10 +36,9 @@ def returned(call: LiveCall, order: Order, result: Any) -> Returned:
 
 def raised(call: LiveCall, order: Order, error: BaseException) -> Returned:
     status = _status(call, order, error)
-    hint = http.hint(call) if status == "error" else ""
-    return Returned(
-        call.id, status, error=type(error).__name__, message=plain(explain(error) + hint)
-    )
+    if status == "error":
+        http.note_failure(call, f"the app raised {type(error).__name__}: {explain(error)}")
+    return Returned(call.id, status, error=type(error).__name__, message=plain(explain(error)))
 
 
 def _status(call: LiveCall, order: Order, error: BaseException) -> Status:
