@@ -14,7 +14,8 @@ class Refund(TypedDict, total=False):
 
 
 def send_money(order: str, cents: int) -> None:
-    httpx.post("https://payments.example/refunds", json={"order": order, "cents": cents})
+    url = "https://payments.example/refunds"
+    httpx.post(url, json={"order": order, "cents": cents}).raise_for_status()
 
 
 def review(refund: Refund) -> Refund:

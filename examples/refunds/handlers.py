@@ -2,29 +2,22 @@
 
 from typing import Any
 
-from fastapi.testclient import TestClient
-from service import app, create_tables
+import httpx
+from service import app
 
 import thawline
 
-client = TestClient(app)
-
 
 def through(route: str) -> thawline.Handlers:
-    def invoke(thread_id: str, input: Any) -> Any:
-        return client.post(f"/refunds/{thread_id}", json=input)
+    async def invoke(client: httpx.AsyncClient, thread_id: str, input: Any) -> None:
+        await client.post(f"/refunds/{thread_id}", json=input)
 
-    def resume(thread_id: str, answer: str) -> Any:
-        return client.post(f"/{route}/{thread_id}/resume", json={"answer": answer})
+    async def resume(client: httpx.AsyncClient, thread_id: str, answer: str) -> None:
+        await client.post(f"/{route}/{thread_id}/resume", json={"answer": answer})
 
-    return thawline.Handlers(
-        invoke=invoke,
-        resume=resume,
-        setup=create_tables,
-        is_refusal=lambda response: response.status_code == 409,
-    )
+    return thawline.Handlers(app=app, invoke=invoke, resume=resume)
 
 
 bare = through("bare")
-racy = through("racy")
+locked = through("locked")
 right = through("right")

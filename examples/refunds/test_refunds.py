@@ -6,8 +6,7 @@ HERE = Path(__file__).parent
 SERVICE = {
     "inputs": [{"order": "A-17", "cents": 1200}],
     "answers": ["yes", "no"],
-    "effects": [f"{HERE}/graph.py:send_money"],
-    "env": {"DATABASE_URL": "{dsn}"},
+    "env": {"DATABASE_URL": "{dsn}", "REDIS_URL": "{redis}"},
     "handlers": f"{HERE}/handlers.py:right",
 }
 
@@ -18,10 +17,6 @@ def test_racing_approvals_pay_once():
 
 def test_a_second_approval_while_the_first_is_paying():
     schedule = (
-        thawline.Schedule()
-        .invoke("A")
-        .resume("A", "yes")
-        .freeze("effect send_money")
-        .resume("B", "yes")
+        thawline.Schedule().invoke("A").resume("A", "yes").freeze("effect POST").resume("B", "yes")
     )
     thawline.check(f"{HERE}/graph.py:graph", schedule=schedule, **SERVICE).assert_passed()

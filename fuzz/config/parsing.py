@@ -124,12 +124,7 @@ def _assignment(text: str) -> tuple[str, str]:
 
 def parse_http_reply(text: str) -> tuple[str, Json]:
     """The pattern of a request's name, and the reply."""
-    if not (
-        found := re.fullmatch(
-            r"(?s)\s*([A-Za-z*]+)\s+(?:https?://)?([^\s=?]+)(?:\?\S*?)?\s*=(\s*[\[{\"\d-].*|\s*(?:true|false|null)\s*)",
-            text,
-        )
-    ):
+    if not (found := re.fullmatch(r"(?s)\s*([A-Za-z*]+)\s+(?:https?://)?([^\s=?]+)\s*=(.*)", text)):
         raise UsageError(
             """--http takes 'METHOD HOST/PATH=JSON', such as 'POST pay.test/charges={"id": 1}'"""
         )

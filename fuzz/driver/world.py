@@ -11,6 +11,7 @@ from thawline.fuzz.driver.recorder import Recorder
 from thawline.fuzz.postgres.database import Database
 from thawline.fuzz.protocol.control import (
     EPOCH,
+    TICK_SECONDS,
     Begin,
     Drive,
     Poll,
@@ -27,7 +28,6 @@ from thawline.models.moves import Setup
 PAUSE_SECONDS = 1
 """Too short for any lease. A run with a pause begins this long before midnight."""
 
-_TICK_SECONDS = 0.001
 # A run with other randomness also gets another date, time of day and pace.
 _OTHER_DAY_SECONDS = 3_555_557.3
 _OTHER_TICK_SECONDS = 0.37
@@ -122,7 +122,7 @@ class World:
             name,
             self.thread_id,
             f"{self._randomness} {name} {self._lives[name]}",
-            tick_seconds=_TICK_SECONDS + self._randomness * _OTHER_TICK_SECONDS,
+            tick_seconds=TICK_SECONDS + self._randomness * _OTHER_TICK_SECONDS,
             replaces_crashed=self._lives[name] > 0,
             narrates=self.narrates,
             lists_tools=self.lists_tools,

@@ -17,6 +17,8 @@ from thawline.models.store.scenario import SaverTraits
 EPOCH = 1_767_225_600.0
 """Where the virtual wall clock stands when a run begins: 2026-01-01, 00:00 UTC."""
 
+TICK_SECONDS = 0.001
+
 HostKind: TypeAlias = Literal["graph", "saver"]
 
 
@@ -138,7 +140,7 @@ class Begin:
     name: str
     thread_id: str
     seed: str
-    tick_seconds: float = 0.001
+    tick_seconds: float = TICK_SECONDS
     """The time that each gate takes, so that checkpoint ids follow the order of the schedule."""
     replaces_crashed: bool = False
     narrates: bool = False

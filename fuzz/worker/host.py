@@ -126,7 +126,7 @@ class Host:
 
     def _begin_run(self, begin: Begin) -> None:
         self.begin = begin
-        self._clock.tick_seconds = begin.tick_seconds
+        self._clock.tick_seconds, self._clock.ticked_seconds = begin.tick_seconds, 0.0
         timers.begin_run(self.has_actors)
         self._runs += 1
         if self._runs % _RUNS_PER_COLLECTION == 0:

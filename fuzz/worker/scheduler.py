@@ -76,7 +76,7 @@ class Scheduler:
             self._waits.note_work()
         self._has_news = gate.writes and gate.is_statement and not gate.within
         call.holds.remove(hold)
-        self._clock.advance(self._clock.tick_seconds)
+        self._clock.tick()
         hold.release()
         return True
 

@@ -119,6 +119,7 @@ class Opening:
                 goal = effect_race(gate.name, call.started.turn)
                 if gate.kind == "effect" and self._is_first(goal, gate.task):
                     self._plan_effect(goal, before, gate.label, gates[place + 1 : place + 2])
+                    self._plan_late_effect(before, gates[:place])
                     self._plan_checks(before, gates[:place], gate.label)
             for question, _ in call.started.answers:
                 first_node = next((gate for gate in gates if gate.kind == "node"), None)
@@ -143,6 +144,16 @@ class Opening:
         elif "crash" in self._faults and following:
             crashed = _then(later, Disturb("crash", following[0].label))
             self._add(_Rank.BEYOND_THE_FLOOR, partial(self._evaluator.visit, crashed))
+
+    def _plan_late_effect(self, before: Schedule, earlier: list[Gate]) -> None:
+        """Once the node that set an effect off is saved, a second call no longer runs it."""
+        nodes = [place for place, gate in enumerate(earlier) if gate.kind == "node"]
+        if (
+            nodes
+            and "overlap" in self._faults
+            and any(g.kind == "reply" or g.name == "put" for g in earlier[nodes[-1] :])
+        ):
+            self._add(_Rank.OTHER_RACE, partial(self._race, before, earlier[nodes[-1]].label))
 
     def _plan_checks(self, before: Schedule, earlier: list[Gate], effect: str) -> None:
         """An app's own write may follow a check. Let a second call pass that check too."""

@@ -6,7 +6,7 @@ import uuid
 
 import time_machine
 
-from thawline.fuzz.protocol.control import EPOCH
+from thawline.fuzz.protocol.control import EPOCH, TICK_SECONDS
 from thawline.fuzz.worker.determinism import threads
 
 # The one private of LangGraph that is touched: ids never go below the last one it made, so
@@ -27,11 +27,22 @@ class WallClock:
     def __init__(self) -> None:
         self.now = EPOCH
         self.tick_seconds = 0.0
+        self.ticked_seconds = 0.0
+        """In this run."""
         self._traveller = time_machine.travel(EPOCH, tick=False).start()
 
     def set(self, now: float, skew: int) -> None:
         self.now = now
         self._traveller.move_to(now + skew)
+
+    def tick(self) -> None:
+        self.ticked_seconds += self.tick_seconds
+        self.advance(self.tick_seconds)
+
+    @property
+    def without_slow_ticks(self) -> float:
+        """Some undisturbed runs take seconds for each gate, which must expire no lock."""
+        return self.now - self.ticked_seconds * (self.tick_seconds > TICK_SECONDS)
 
     def advance(self, seconds: float) -> None:
         self.now += seconds

@@ -7,9 +7,11 @@ from pathlib import Path
 
 import pytest
 
+from support.doors import needs_redis
 from support.runs import ROOT
 
 
+@needs_redis
 def test_each_command_of_the_tutorial_exits_as_it_says(tmp_path):
     pytest.importorskip("fastapi")
     folder = shutil.copytree(ROOT / "examples" / "refunds", tmp_path / "refunds")

@@ -114,7 +114,7 @@ class Redis(Dialect):
 
     def _expire(self) -> None:
         if self._expiry:
-            self._expiry.run(self._clock.now)
+            self._expiry.run(self._clock.without_slow_ticks)
 
     def _by_the_servers_clock(self, words: list[bytes]) -> bytes | None:
         """The app reads the virtual clock, whose moments the server may take for long past."""
