@@ -11,6 +11,7 @@ from thawline.fuzz.coverage.graph import Coverage
 from thawline.fuzz.coverage.saver import SaverCoverage
 from thawline.fuzz.protocol.codec import ByType
 from thawline.models.anomalies import Signature
+from thawline.models.values import Json
 
 Verdict: TypeAlias = Literal["pass", "fail", "inconclusive"]
 EXIT_CODES: dict[Verdict, int] = {"pass": 0, "fail": 1, "inconclusive": 3}
@@ -52,6 +53,8 @@ class Found:
     known: bool = False
     seconds: float = 0.0
     """Into the search, when it was shrunk."""
+    consequence_of: Signature | None = None
+    """The finding whose story is this one's too."""
     again: bool = False
     """Another job has reported this finding already, with a larger case."""
 
@@ -77,6 +80,13 @@ class Replayed:
     @property
     def as_recorded(self) -> bool:
         return self.result == ("reproduced" if self.recorded.verdict == "fail" else "passed")
+
+
+@dataclass(frozen=True)
+class Inferred:
+    """The settings that the user left out, as `[tool.thawline]` would have them."""
+
+    settings: dict[str, Json]
 
 
 @dataclass(frozen=True)
@@ -134,7 +144,7 @@ class Finished:
         return sorted(fixed - {found.signature for found in self.findings})
 
 
-SearchEvent: TypeAlias = SearchStarted | Advanced | Found | Replayed | Notice | Finished
+SearchEvent: TypeAlias = SearchStarted | Advanced | Found | Replayed | Inferred | Notice | Finished
 Emit: TypeAlias = Callable[[SearchEvent], None]
 
 

@@ -1,9 +1,15 @@
 """What a run shows of the tools of an agent."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from thawline.models.values import Json
+
+LOOPS = "the graph goes round and round with what the stand-in model says"
+
+_ENDINGS = re.compile("done|finish|complete|final|respon|answer", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -25,6 +31,9 @@ class ToolsOffered:
     is_forced: bool
     is_scripted: bool
     chosen: str | None
+    reply: Bound | None = None
+    """The schema of the structured reply that it gave."""
+    step: int = 0
 
 
 @dataclass(frozen=True)
@@ -35,3 +44,10 @@ class ToolLeft:
     how: Literal["returned", "asked", "raised"]
     error: str = ""
     """What it raised, or returned as an error."""
+
+
+def ending_tool(tools: Sequence[Bound]) -> Bound:
+    """The one with which a model that must call some tool is likeliest to end its turn."""
+    return max(
+        reversed(tools), key=lambda one: (not one.has_body) + 2 * bool(_ENDINGS.search(one.name))
+    )

@@ -10,6 +10,7 @@ from thawline.fuzz.api import search
 from thawline.fuzz.api.play import play
 from thawline.fuzz.api.report import Finding, Report
 from thawline.fuzz.api.schedule import Schedule
+from thawline.fuzz.config.parsing import parse_replies
 from thawline.fuzz.config.target import Target
 from thawline.fuzz.driver.testbed import Stopped
 from thawline.fuzz.errors import InternalError, UsageError
@@ -29,7 +30,7 @@ def check(
     stubs: Sequence[Func] = (),
     effect_keys: Mapping[str, str] | None = None,
     read_only: Sequence[str] = (),
-    replies: Sequence[Any] = (),
+    replies: Sequence[Any] | Mapping[str, Any] = (),
     handlers: Func | None = None,
     server: str | None = None,
     http: Sequence[str] = (),
@@ -69,7 +70,7 @@ def check(
         stubs=tuple(map(_spec, _listed(stubs, "stubs"))),
         effect_keys=tuple(f"{name}={key}" for name, key in (effect_keys or {}).items()),
         read_only=tuple(_listed(read_only, "read_only")),
-        replies=tuple(_json(_listed(replies, "replies"), "replies")),
+        replies=parse_replies(_json(replies, "replies"), "replies") if replies else (),
         handlers=None if handlers is None else _spec(handlers),
         server=server,
         http=tuple(_listed(http, "http")),

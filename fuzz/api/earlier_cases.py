@@ -80,8 +80,11 @@ def _own(case: GraphCase, path: Path) -> Target:
 
 def _is_same(recorded: Target, now: Target) -> bool:
     """But for the settings that hold secrets, or that differ by machine."""
-    free = {"inputs", "env", "config", "context", "writable", "allow_processes"}
+    free = {"inputs", "env", "http", "config", "context", "writable", "allow_processes"}
     return all(
-        name in free or WITHHELD in repr(value) or value == getattr(now, name)
+        name in free
+        or (name == "answers" and not now.answers)
+        or WITHHELD in repr(value)
+        or value == getattr(now, name)
         for name, value in vars(recorded).items()
     )

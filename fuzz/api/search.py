@@ -3,7 +3,7 @@
 Each takes the fields of `SearchOptions`, and a path for any of the report formats, by name.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,9 @@ from typing import Any
 from thawline.fuzz.api.baseline import read_baseline
 from thawline.fuzz.api.earlier_cases import earlier_cases
 from thawline.fuzz.api.running import in_any_testbed, run
+from thawline.fuzz.api.several_graphs import search_each
 from thawline.fuzz.config.limits import DEFAULT_SECONDS, DEFAULT_SECONDS_FOR_SAVER, Limits
+from thawline.fuzz.config.manifest import graphs_in
 from thawline.fuzz.config.options import SearchOptions
 from thawline.fuzz.config.plan import Plan, SaverPlan
 from thawline.fuzz.config.target import Target, check_name, default_durabilities
@@ -29,7 +31,8 @@ from thawline.models.moves import DURABILITIES
 def fuzz(target: Target, show: Emit, **given: Any) -> Finished:
     options, reports = read_options(given)
     limits = options.limits(DEFAULT_SECONDS, default_durabilities(target.app))
-    return _search(options.plan(target), limits, options, show, reports)
+    plans = [options.plan(replace(target, app=app)) for app in graphs_in(target.app)]
+    return _search(plans, limits, options, show, reports)
 
 
 def gate(plan: SaverPlan, show: Emit, **given: Any) -> Finished:
@@ -37,7 +40,7 @@ def gate(plan: SaverPlan, show: Emit, **given: Any) -> Finished:
         raise UsageError(f"--require names {left_out[0]}, which --levels leaves out")
     options, reports = read_options(given)
     limits = options.limits(DEFAULT_SECONDS_FOR_SAVER, DURABILITIES)
-    return _search(plan, replace(limits, findings=limits.findings or 1), options, show, reports)
+    return _search([plan], replace(limits, findings=limits.findings or 1), options, show, reports)
 
 
 def read_options(given: Mapping[str, Any]) -> tuple[SearchOptions, ReportPaths]:
@@ -55,13 +58,18 @@ def read_options(given: Mapping[str, Any]) -> tuple[SearchOptions, ReportPaths]:
 
 
 def _search(
-    plan: Plan | SaverPlan, limits: Limits, options: SearchOptions, show: Emit, reports: ReportPaths
+    plans: Sequence[Plan | SaverPlan],
+    limits: Limits,
+    options: SearchOptions,
+    show: Emit,
+    reports: ReportPaths,
 ) -> Finished:
     baseline = read_baseline(Path(options.baseline)) if options.baseline else {}
-    cases, notices = earlier_cases(plan, limits, baseline)
-    whole = Batch(plan, replace(limits, known=frozenset(baseline)), cases, options.dsn)
+    limits = replace(limits, known=frozenset(baseline))
 
-    def work(emit: Emit) -> None:
+    def search(plan: Plan | SaverPlan, limits: Limits, emit: Emit) -> None:
+        cases, notices = earlier_cases(plan, limits, baseline)
+        whole = Batch(plan, limits, cases, options.dsn)
         for notice in notices:
             emit(notice)
         if options.cluster is None and options.jobs == 1:
@@ -70,5 +78,11 @@ def _search(
             host = LocalHost(options.jobs) if options.cluster is None else DaskHost(options.cluster)
             emit(search_together(host, whole, emit))
 
-    levels = SaverCoverage(plan) if isinstance(plan, SaverPlan) else None
+    def work(emit: Emit) -> None:
+        if len(plans) == 1:
+            return search(plans[0], limits, emit)
+        graphs = [plan for plan in plans if isinstance(plan, Plan)]
+        return emit(search_each(graphs, limits, search, emit))
+
+    levels = SaverCoverage(plans[0]) if isinstance(plans[0], SaverPlan) else None
     return run(work, show, reports, Finished("inconclusive", seed=limits.seed, levels=levels))

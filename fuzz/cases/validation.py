@@ -36,8 +36,16 @@ def check_case(case: Case) -> None:
 
 def check_conversation(conversation: Json) -> None:
     def is_call(call: Json) -> bool:
-        has_keys = isinstance(call, dict) and call.keys() == {"name", "args"}
-        return has_keys and isinstance(call["name"], str) and isinstance(call["args"], dict)
+        has_keys = isinstance(call, dict) and call.keys() - {"parallel", "until"} == {
+            "name",
+            "args",
+        }
+        return (
+            has_keys
+            and isinstance(call.get("until", 0), int)
+            and isinstance(call["name"], str)
+            and isinstance(call["args"], dict)
+        )
 
     is_sound = isinstance(conversation, list) and all(map(is_call, conversation))
     if not (conversation is None or is_sound):

@@ -8,13 +8,14 @@ from thawline.fuzz.api import search
 from thawline.fuzz.cli import options
 from thawline.fuzz.cli.settings import FuzzCommand
 from thawline.fuzz.cli.target_options import take_target_flags, target_options
+from thawline.fuzz.config.manifest import MANIFEST
 from thawline.fuzz.config.parsing import with_options
 from thawline.fuzz.config.target import Target
 from thawline.models.faults import FAULTS
 
 
 @click.command(cls=FuzzCommand)
-@click.argument("app", metavar="[TARGET]", default="approval")
+@click.argument("app", metavar="[TARGET]", required=False)
 @click.option(
     "--faults",
     metavar="LIST",
@@ -65,7 +66,11 @@ from thawline.models.faults import FAULTS
     help="For --exhaustive. Default: callers=2,faults=1,preemptions=2, and calls one above serial.",
 )
 @options.reports
-def fuzz(app: str, **flags: Any) -> int:
-    """Search for schedules that break TARGET, and shrink them."""
+def fuzz(app: str | None, **flags: Any) -> int:
+    """Search for schedules that break TARGET, and shrink them.
+
+    Without a TARGET it takes the folder's langgraph.json, or else a built-in app.
+    """
+    app = app or (str(MANIFEST) if MANIFEST.is_file() else "approval")
     target = with_options(Target(app), take_target_flags(flags))
     return options.exit_code(lambda terminal: search.fuzz(target, terminal, **flags))

@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from thawline.fuzz.cli.options import PATH, parsed, together
+from thawline.fuzz.config.parsing import parse_replies
 from thawline.fuzz.config.target import Target
-from thawline.fuzz.errors import UsageError
 from thawline.fuzz.files import read_json
 from thawline.models.values import Json
 
@@ -18,10 +18,7 @@ def _many(flag: str, name: str, metavar: str, help: str) -> Any:
 
 
 def _read_replies(path: Path) -> tuple[Json, ...]:
-    replies = read_json(path)
-    if not isinstance(replies, list) or not replies:
-        raise UsageError(f"{path} must hold a list of replies")
-    return tuple(replies)
+    return parse_replies(read_json(path), str(path))
 
 
 target_options = together(
@@ -36,7 +33,7 @@ target_options = together(
         type=PATH,
         metavar="FILE",
         callback=parsed(_read_replies),
-        help="A JSON list of what the chat model says.",
+        help="What the chat model says: a JSON list, or lists by node or schema.",
     ),
     click.option("--handlers", metavar="FUNC", help="Call the graph through your own functions."),
     click.option(

@@ -131,3 +131,17 @@ def parse_http_reply(text: str) -> tuple[str, Json]:
     place = found[2] if "/" in found[2] or found[2].endswith("*") else f"{found[2]}/"
     name = f"{found[1].upper()} {place}"
     return name, parse_json(found[3], f"the reply in --http {name}")
+
+
+def parse_replies(replies: Json, source: str) -> tuple[Json, ...]:
+    """A list for every model, or an object with those for each node or schema."""
+    if isinstance(replies, dict) and replies:
+        return tuple(
+            {"for": name, "replies": given if isinstance(given, list) else [given]}
+            for name, given in replies.items()
+        )
+    if not isinstance(replies, list | tuple) or not replies:
+        raise UsageError(
+            f"{source} must hold a list of replies, or an object with those of each node or schema"
+        )
+    return tuple(replies)

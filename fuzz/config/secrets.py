@@ -28,8 +28,8 @@ _PLAIN_NAME = re.compile(
     r"|^(old)?pwd$|auth sock$|\b(file|path|dir|type)$"
 )
 # A plain word, such as a role or a region, often steers the graph, and a replay needs it.
-_PLAIN_WORD = re.compile(r"[A-Za-z][a-z]{0,11}|.{0,3}|\{dsn\}")
-_SWITCH = re.compile(r"true|false|none|null|\{dsn\}", re.IGNORECASE)
+_PLAIN_WORD = re.compile(r"[A-Za-z][a-z]{0,11}|.{0,3}|\{(?:dsn|redis|thread_id)\}")
+_SWITCH = re.compile(r"true|false|none|null|\{(?:dsn|redis|thread_id)\}", re.IGNORECASE)
 _NUMBER = re.compile(r"[\d.]{1,7}")
 _URL = re.compile(
     r"[a-z][\w+.-]*://(?:([^\s/:@]*:(?!\d+/)[^\s]*?|[^\s/]*)@(?![^\s/]*@))?([^\s/?#]*)([^\s?#\"']*)(?:\?([^\s#\"']*))?",

@@ -96,6 +96,8 @@ class Recorder:
                 task = names.name(report.call, report.namespace)
                 question = Question(task, report.position, report.payload)
                 self.events.append(Answered(report.call, question, report.value))
+            case Performed(only_read=True) if not self._was_asked_about(report.name):
+                pass
             case Performed():
                 task = names.name(report.call, report.namespace)
                 effect = Effect(task, report.name, report.arguments)
@@ -128,6 +130,10 @@ class Recorder:
                 pass
             case Sent() | Replied():
                 self.saver_reports.append(report)
+
+    def _was_asked_about(self, tool: str) -> bool:
+        """A tool that needs approval is an effect, whatever it was seen to do."""
+        return any(tool in canonical(question.payload) for _, question, _ in self._raised)
 
     def _turn_of(self, began: RunBegan) -> int | None:
         """A consumer takes the oldest job, whichever call it works for."""

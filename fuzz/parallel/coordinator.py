@@ -18,6 +18,7 @@ from thawline.fuzz.events import (
     Emit,
     Finished,
     Found,
+    Inferred,
     Notice,
     Replayed,
     SearchStarted,
@@ -144,6 +145,9 @@ class _Coordinator:
             case Found():
                 self._found(message)
             case Replayed() if self._totals.add_replay(message):
+                self._emit(message)
+            case Inferred() if repr(message) not in self._notices:
+                self._notices.add(repr(message))
                 self._emit(message)
             case Notice() if message.text not in self._notices:
                 self._notices.add(message.text)

@@ -13,6 +13,7 @@ from thawline.fuzz.protocol.saver import Replied, SaverOrder, Sent
 from thawline.models.gates import Gate
 from thawline.models.moves import Setup
 from thawline.models.store.scenario import SaverTraits
+from thawline.models.values import Json
 
 EPOCH = 1_767_225_600.0
 """Where the virtual wall clock stands when a run begins: 2026-01-01, 00:00 UTC."""
@@ -86,6 +87,12 @@ class AppTraits:
     """Those of its tool nodes."""
     resets: bool = False
     """It has a hook that each worker must run before a run's first call."""
+    input: Json = None
+    """The least that its schema asks for, if the user gave none."""
+    further_inputs: dict[str, Json] = field(default_factory=dict)
+    """A value for each key of that schema."""
+    context: Json = None
+    """What calls get, if the user gave none."""
     is_service: bool = False
     """It is called over HTTP, and has a lifespan that may read and write as a worker starts."""
 

@@ -100,6 +100,8 @@ class Performed:
     declared_as: str = ""
     """Its FUNC, if `--effect` named it."""
     is_retry: bool = False
+    only_read: bool = False
+    """It is a tool that only read through the doors that it used."""
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,16 @@ def report(case: Case, path: Path | None, width: int = PLAIN_WIDTH) -> Text:
     return Text("\n").join(_lines(case, path, width))
 
 
+def consequence(case: Case, path: Path, width: int) -> Text:
+    """Of a finding whose story has just been told."""
+    assert case.finding is not None
+    finding = case.finding
+    text = f"{finding.anomaly}: {finding.subject}. {meaning(case)}"
+    return Text("\n").join(
+        [*_labelled("Also", text, width), Text(_label("") + printable(str(path)), "dim")]
+    )
+
+
 def _lines(case: Case, path: Path | None, width: int) -> Iterator[Text]:
     finding = case.finding
     if finding:

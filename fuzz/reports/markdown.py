@@ -30,7 +30,8 @@ def _blocks(summary: Summary) -> Iterator[str]:
     yield from _table("Other cases", ("Case", "Result", "Match"), replays)
     yield from _table("Notes", ("Note",), [(notice,) for notice in summary.notices])
     yield from _table("Setting and coverage", ("", ""), [*summary.setting, *summary.coverage])
-    for found in summary.findings(known=False)[:_STORIES_MAX]:
+    told = [found for found in summary.findings(known=False) if not found.consequence_of]
+    for found in told[:_STORIES_MAX]:
         story = report(found.case, found.path).plain[:_STORY_LENGTH_MAX]
         fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", story))])
         yield f"<details><summary>The story of a {found.signature.anomaly}</summary>"

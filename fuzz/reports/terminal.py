@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
 
+import tomli_w
 from rich.console import Console
 from rich.live import Live
 from rich.spinner import Spinner
@@ -17,15 +18,18 @@ from thawline.fuzz.events import (
     Advanced,
     Finished,
     Found,
+    Inferred,
     Notice,
     Replayed,
     SearchEvent,
     SearchStarted,
 )
-from thawline.fuzz.reports.failure import PLAIN_WIDTH, printable, report
+from thawline.fuzz.reports.failure import PLAIN_WIDTH, consequence, printable, report
 from thawline.fuzz.reports.summary import level_rows, untested_rows
 from thawline.fuzz.words import counted
+from thawline.models.anomalies import Signature
 from thawline.models.faults import FAULTS
+from thawline.models.values import Json
 
 _WIDTH_MAX = 110
 _PIPE_SECONDS_BETWEEN_LINES = 10
@@ -73,6 +77,10 @@ class Terminal:
                 self.say(f"a smaller case: {event.path}", "dim")
             case Found(known=True):
                 self.say(f"known: {': '.join(event.signature)}", "dim")
+            case Found(consequence_of=Signature()):
+                self.console.print(consequence(event.case, event.path, self.width))
+            case Inferred():
+                self._inferred(event.settings)
             case Found():
                 self.console.print(Text("\n") + report(event.case, event.path, self.width))
             case Replayed(result="reproduced" | "passed") if self._plan:
@@ -86,6 +94,7 @@ class Terminal:
                 self._finished(event)
 
     def _started(self, started: SearchStarted) -> None:
+        self.close()
         plan = self._plan = started.plan
         limits = [f"{started.seconds:g} s"] if started.seconds is not None else []
         limits += [f"{started.runs} runs"] if started.runs is not None else []
@@ -101,6 +110,11 @@ class Terminal:
         if self.console.is_terminal:
             self._live = Live(self._spinner, console=self.console, transient=True)
             self._live.start()
+
+    def _inferred(self, settings: dict[str, Json]) -> None:
+        self.say("Inferred. To change any of it, paste it into pyproject.toml:")
+        for line in tomli_w.dumps({"tool": {"thawline": _without_nulls(settings)}}).splitlines():
+            self.say(f"    {line}" if line else "", "dim")
 
     def _advanced(self, now: Advanced) -> None:
         doing = f"shrinking {now.shrinking.anomaly}" if now.shrinking else "searching"
@@ -190,6 +204,17 @@ class Terminal:
         }
         said = [f"{name}: {', '.join(faults)}" for name, faults in groups.items() if faults]
         self.say(f"Faults {'; '.join(said)}")
+
+
+def _without_nulls(value: Json) -> Json:
+    """TOML has none."""
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return (
+        [_without_nulls(item) for item in value if item is not None]
+        if isinstance(value, list)
+        else value
+    )
 
 
 def _subject(case: Case) -> object:

@@ -4,23 +4,25 @@ import itertools
 import math
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from thawline.fuzz.cases.case import Cases
 from thawline.fuzz.config.guards import assumption
 from thawline.fuzz.config.limits import Bounds, Limits
 from thawline.fuzz.config.plan import Plan
-from thawline.fuzz.config.target import GENERATED
+from thawline.fuzz.config.target import GENERATED, is_users
 from thawline.fuzz.coverage.graph import Coverage, Goal
 from thawline.fuzz.driver.testbed import Stopped, Testbed
-from thawline.fuzz.errors import Inconclusive, InternalError, SandboxLost
+from thawline.fuzz.errors import Inconclusive, InternalError, SandboxLost, UsageError
 from thawline.fuzz.events import (
     OWN_FAULT,
     Advanced,
     Emit,
     Finished,
+    Inferred,
     Notice,
+    SearchEvent,
     SearchStarted,
     verdict_of,
 )
@@ -30,6 +32,7 @@ from thawline.fuzz.search.evaluator import GraphEvaluator
 from thawline.fuzz.search.findings import Findings
 from thawline.fuzz.search.floor import EXHAUSTIVE, Floor
 from thawline.fuzz.search.goals import add_run
+from thawline.fuzz.search.inference import Inference, StartAgain
 from thawline.fuzz.search.setups import Setups
 from thawline.fuzz.search.shrink.schedule import ScheduleShrinker
 from thawline.fuzz.search.sources.exhaustive import Enumeration
@@ -57,21 +60,60 @@ _LATE_SECONDS = 15.0
 
 
 def fuzz(testbed: Testbed, plan: Plan, limits: Limits, emit: Emit, cases: Cases = ()) -> Finished:
-    def search(emit: Emit) -> Finished:
-        with testbed.runner(plan) as runner:
+    inference, has_started = Inference(plan.target), False
+
+    def on_new_workers(emit: Emit) -> Finished:
+        loaded = inference.target
+        with testbed.runner(replace(plan, target=loaded)) as runner:
             runner.thread_ids.seed(limits.shard.seed(limits.seed))
-            return Campaign(GraphEvaluator(testbed, runner, plan), limits, emit, cases).run()
+            inference.loaded(runner.ready.traits)
+            while True:
+                evaluator = GraphEvaluator(testbed, runner, replace(plan, target=inference.target))
+                try:
+                    with _mending(inference):
+                        return Campaign(evaluator, limits, emit, cases, inference).run()
+                except StartAgain:
+                    if (inference.target.env, inference.target.http) != (loaded.env, loaded.http):
+                        raise
+                    runner.first_runs = None
+
+    def search(emit: Emit) -> Finished:
+        def tell(event: SearchEvent) -> None:
+            nonlocal has_started
+            if not (has_started and isinstance(event, SearchStarted)):
+                emit(event)
+            has_started |= isinstance(event, SearchStarted)
+
+        while True:
+            with suppress(StartAgain), _mending(inference):
+                return on_new_workers(tell)
 
     return testbed.without_secrets(search, emit)
+
+
+@contextmanager
+def _mending(inference: Inference) -> Iterator[None]:
+    try:
+        yield
+    except UsageError as error:
+        if is_users(inference.target.app) and not inference.is_final:
+            inference.mend(error)
+        raise
 
 
 class Campaign:
     """Gives each source of schedules its turn, within the limits."""
 
     def __init__(
-        self, evaluator: GraphEvaluator, limits: Limits, emit: Emit, cases: Cases = ()
+        self,
+        evaluator: GraphEvaluator,
+        limits: Limits,
+        emit: Emit,
+        cases: Cases = (),
+        inference: Inference | None = None,
     ) -> None:
         self._evaluator = evaluator
+        self._inference = inference or Inference(evaluator.plan.target)
         self._limits = limits
         self._emit = emit
         self._budget = Budget(limits)
@@ -81,6 +123,7 @@ class Campaign:
         self._old_cases = OldCases(evaluator, cases, limits, self._findings, emit)
         faults = list(filter((limits.bounds or Bounds()).allow, evaluator.plan.faults))
         self._opening = Opening(evaluator, self._floor, self._coverage, limits.shard, faults)
+        self._findings.approved = self._opening.approved
         self._setups: Setups
         self._plain: Sequence[Setup] = ()
         """What shrinking may try. None are known if time runs out in the undisturbed runs."""
@@ -131,13 +174,19 @@ class Campaign:
 
     def _prepare(self) -> None:
         conversations: Sequence[Json] = (None,)
+        runs, inference = itertools.count(1), self._inference
+
+        def on_first_run(played: Run) -> None:
+            inference.hear(played)
+            self._emit(Advanced(0, 0, self._budget.seconds(), 0, None, (), next(runs)))
+
         if not self._only_replays:
-            runs = itertools.count(1)
-            conversations = self._floor.learn(
-                self._evaluator,
-                self._limits.bounds,
-                lambda: self._emit(Advanced(0, 0, self._budget.seconds(), 0, None, (), next(runs))),
-            )
+            conversations = self._floor.learn(self._evaluator, self._limits.bounds, on_first_run)
+            if first_runs := self._evaluator.first_runs:
+                inference.check_answers(list(map(first_runs.model, conversations)))
+            if inference.settings:
+                self._emit(Inferred(inference.settings))
+        inference.is_final = True
         self._setups = Setups(self._evaluator, self._limits, conversations)
         self._plain = self._setups.plain
         if self._limits.sweeps and self._has_one_graph and not self._only_replays:
@@ -154,7 +203,7 @@ class Campaign:
             if not self._opening.step():
                 return
             if self._limits.findings or self._budget.seconds_left() > 0:
-                self._findings.pursue_all()
+                self._findings.pursue_all(at_least=self._opening.may_yet_find())
 
     def _give_turn(self, source: Source, runs: float) -> None:
         self._open()

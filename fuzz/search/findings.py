@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection
 from dataclasses import replace
+from enum import IntEnum
 from pathlib import Path
 from typing import Protocol
 
@@ -11,8 +12,19 @@ from thawline.fuzz.cases.store import path_for
 from thawline.fuzz.driver.testbed import Stopped, Testbed
 from thawline.fuzz.events import INTERRUPTED, Advanced, Emit, Finished, Found, Notice, verdict_of
 from thawline.fuzz.search.budget import Budget
+from thawline.fuzz.search.shrink.schedule import ScheduleShrinker
 from thawline.models.anomalies import ANOMALIES, Signature
 from thawline.models.store.known import KNOWN
+
+_CONSEQUENCES = ("forked-lineage", "lost-write")
+
+
+class Gravity(IntEnum):
+    """What a finding is about. The least comes first."""
+
+    APPROVED_EFFECT = 0
+    EFFECT = 1
+    NONE = 2
 
 
 class Suspect(Protocol):
@@ -35,6 +47,8 @@ class Findings:
         self.found: dict[Signature, Found] = {}
         self.waiting: dict[Signature, Suspect] = {}
         self.muted = set(budget.limits.muted)
+        self.approved: Collection[str] = ()
+        """The effects that an answer sets off."""
         self.shrinking: Signature | None = None
         self.first_failure: float | None = None
         """Seconds into the search."""
@@ -75,32 +89,61 @@ class Findings:
         self.shrinking = None
         return is_confirmed
 
-    def pursue_all(self) -> None:
+    def pursue_all(self, at_least: Gravity = Gravity.NONE) -> None:
         """The gravest first. More may turn up while one is being shrunk."""
         while self.waiting and not self.has_enough():
-            self.pursue(min(self.waiting, key=lambda one: ANOMALIES.index(one.anomaly)))
+            gravest = min(
+                self.waiting, key=lambda one: (self._gravity(one), ANOMALIES.index(one.anomaly))
+            )
+            if self._gravity(gravest) > at_least:
+                return
+            self.pursue(gravest)
+
+    def _gravity(self, signature: Signature) -> Gravity:
+        if not signature.anomaly.endswith("-effect"):
+            return Gravity.NONE
+        return Gravity.APPROVED_EFFECT if signature.subject in self.approved else Gravity.EFFECT
 
     def report_unshrunk(self) -> None:
         self.shrinking = None
         try:
             while self.waiting and not self.has_enough():
-                self.confirm(next(iter(self.waiting)), is_shrunk=False)
+                self.confirm(min(self.waiting, key=self._gravity), is_shrunk=False)
         except Stopped:
             names = ", ".join(sorted({signature.anomaly for signature in self.waiting}))
             self._note_doubt(f"time ran out before {names} could be confirmed")
 
     def confirm(self, signature: Signature, is_shrunk: bool, path: Path | None = None) -> bool:
         """Only what fails again on real workers is a finding."""
-        case = self.waiting[signature].case(is_shrunk)
+        suspect = self.waiting[signature]
+        case = suspect.case(is_shrunk)
         del self.waiting[signature]
         self.muted.add(signature)
         if case:
             self.report(case, path)
+            if (
+                path is None
+                and isinstance(suspect, ScheduleShrinker)
+                and not self.is_known(signature)
+            ):
+                self._report_consequences(signature, suspect, is_shrunk)
         elif signature not in self._excused:
             self._note_doubt(f"a run showed `{': '.join(signature)}`, and not when it was repeated")
         return case is not None
 
-    def report(self, case: Case, path: Path | None = None) -> None:
+    def _report_consequences(
+        self, of: Signature, suspect: ScheduleShrinker, is_shrunk: bool
+    ) -> None:
+        """A race that repeats an effect mostly forks the thread too. That is one story."""
+        for other in suspect.best.signatures:
+            is_new = other.anomaly in _CONSEQUENCES and other not in self.muted
+            if is_new and not self.has_enough() and (case := suspect.case(is_shrunk, other)):
+                self.waiting.pop(other, None)
+                self.report(case, consequence_of=of)
+
+    def report(
+        self, case: Case, path: Path | None = None, consequence_of: Signature | None = None
+    ) -> None:
         # Its file, and its signature in a baseline, are those of the case as it is written.
         case = self._testbed.secrets.withhold(replace(case, seed=self._limits.seed))
         assert case.finding is not None
@@ -115,7 +158,7 @@ class Findings:
         if not known and self.first_failure is None:
             self.first_failure = self._budget.seconds()
         path = path or path_for(self._limits.corpus, case, self._saver)
-        self.found[signature] = Found(case, path, known, self._budget.seconds())
+        self.found[signature] = Found(case, path, known, self._budget.seconds(), consequence_of)
         self._emit(self.found[signature])
 
     def progress(self, runs: int, fingerprints: Collection[int], latest: int) -> Advanced:

@@ -16,6 +16,7 @@ from thawline.fuzz.search.oracle.conversations import Conversations
 from thawline.fuzz.search.oracle.learned_model import LearnedModel
 from thawline.models.checks.facts import node_of, shown
 from thawline.models.reference import Answers, Script
+from thawline.models.run import Run
 from thawline.models.values import Json
 
 FIRST_RUNS = Goal("search", "first runs")
@@ -54,7 +55,7 @@ class Floor:
         return [name for name in self._plan.skip if not names & _spellings(name)]
 
     def learn(
-        self, evaluator: GraphEvaluator, bounds: Bounds | None, on_run: Callable[[], None]
+        self, evaluator: GraphEvaluator, bounds: Bounds | None, on_run: Callable[[Run], None]
     ) -> Sequence[Json]:
         """Run a user's graph undisturbed, enter what that shows, and give its conversations."""
         self.want(FIRST_RUNS, "it ended during the undisturbed runs that come first")
@@ -62,7 +63,7 @@ class Floor:
         if first_runs:
             first_runs.on_run = on_run
             survey = first_runs.survey(self._plan.skip)
-            first_runs.on_run = lambda: None
+            first_runs.on_run = lambda played: None
         self._add_requested(evaluator.runner.ready.traits, bounds)
         if first_runs and survey:
             self._add_tools(survey.tools)
@@ -108,7 +109,7 @@ class Floor:
         for name in tools.scripted - set(self._plan.target.read_only):
             self.want(Goal("tool", name), "no model called it", is_gap=False)
         for name, tool in tools.tools.items():
-            if tool.bound.has_body and name not in self._plan.target.read_only:
+            if tool.has_body and name not in self._plan.target.read_only:
                 why = ENDED_FIRST
                 if name not in tools.returned:
                     why = (
@@ -123,7 +124,7 @@ class Floor:
             self.want(
                 Goal("tool", name, "above interrupt()"),
                 "its body is entered twice, since it calls interrupt(). Above that call, only"
-                " declared effects, files, tables and plain HTTP are watched",
+                " declared effects, files, tables and HTTP are watched",
                 is_gap=False,
             )
 

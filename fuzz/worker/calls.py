@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Callable, Generator
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar, cast
 
@@ -16,6 +17,9 @@ Result = TypeVar("Result")
 
 reports: list[Report] = []
 """What has happened since the worker last answered the driver."""
+
+statements: ContextVar[list[Gate] | None] = ContextVar("thawline_statements", default=None)
+"""Collects those that the running tool sends."""
 
 
 class InjectedError(ConnectionError):
@@ -64,6 +68,7 @@ class LiveCall:
     graph_runs: dict[object, "GraphRun"] = field(default_factory=dict)
     """Those that are under way."""
     has_run_graph: bool = False
+    model_calls: int = 0
     lost_replies: set[str] = field(default_factory=set)
     unanswered: str = ""
     """Its last HTTP request for which no `--http` has a reply."""
@@ -105,6 +110,8 @@ class LiveCall:
     def hold(self, at: Gate) -> Hold:
         self.has_acted |= at.writes and not at.is_statement
         self.went_on |= self.replied or current_owner.get() is not self
+        if at.is_statement and not at.within and (sent := statements.get()) is not None:
+            sent.append(at)
         self._arrivals[at] += 1
         if (occurrence := self._arrivals[at]) > 1:
             at = replace(at, occurrence=occurrence)

@@ -1,5 +1,7 @@
 """The answers that callers may give to a question of the user's graph."""
 
+import re
+
 from thawline.models.values import Json
 
 
@@ -48,22 +50,45 @@ def _decision(kind: str, action: Json) -> Json:
         return {"type": kind, "message": "Answered by hand."}
     if kind != "edit":
         return {"type": kind}
+    return {"type": kind, "edited_action": {"name": action["name"], "args": _edited(action)}}
+
+
+def _edited(action: Json) -> Json:
+    """A real change, so that the ledger shows which one ran. A date or an address would break."""
     arguments = dict(action.get("args") or {})
     for name, value in arguments.items():
-        if type(value) in (str, int):  # A real change, so that the ledger shows which one ran.
-            arguments[name] = value + ("-edited" if isinstance(value, str) else 1)
-            break
-    return {"type": kind, "edited_action": {"name": action["name"], "args": arguments}}
+        if type(value) is int or (
+            type(value) is str and re.fullmatch(r"[^\W\d]+( [^\W\d]+)*", value)
+        ):
+            return arguments | {name: f"{value}-edited" if isinstance(value, str) else value + 1}
+    return arguments
 
 
 def _inbox_replies(payload: Json) -> tuple[Json, ...]:
-    """For a list of one `HumanInterrupt`, as the Agent Inbox takes."""
-    request = payload[0] if isinstance(payload, list) and len(payload) == 1 else None
-    allows = request.get("config") if isinstance(request, dict) else None
-    if not isinstance(allows, dict):
+    """For a `HumanInterrupt` or a list of them, as the Agent Inbox takes."""
+    requests = payload if isinstance(payload, list) else [payload]
+    if not all(isinstance(one, dict) and isinstance(one.get("config"), dict) for one in requests):
         return ()
-    kinds = [kind for kind in ("accept", "ignore") if allows.get(f"allow_{kind}")]
-    return tuple([{"type": kind, "args": None}] for kind in kinds)
+    each = list(map(_inbox_choices, requests))
+    if not all(each):
+        return ()
+    answers = [
+        [choices[min(n, len(choices) - 1)] for choices in each]
+        for n in range(max(map(len, each), default=0))
+    ]
+    return tuple(answer if isinstance(payload, list) else answer[0] for answer in answers)
+
+
+def _inbox_choices(request: Json) -> list[Json]:
+    action = request.get("action_request")
+    action = action if isinstance(action, dict) else {}
+    replies = {
+        "accept": {"type": "accept", "args": None},
+        "ignore": {"type": "ignore", "args": None},
+        "respond": {"type": "response", "args": "Answered by hand."},
+        "edit": {"type": "edit", "args": {"action": action.get("action"), "args": _edited(action)}},
+    }
+    return [reply for kind, reply in replies.items() if request["config"].get(f"allow_{kind}")]
 
 
 def _listed_options(payload: Json) -> tuple[Json, ...]:

@@ -1,6 +1,6 @@
 """The undisturbed runs that come before any search of a user's graph."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -10,9 +10,14 @@ from thawline.fuzz.driver.testbed import Testbed
 from thawline.fuzz.search.goals import races_along
 from thawline.fuzz.search.oracle.conversations import Conversations
 from thawline.fuzz.search.oracle.learned_model import AppFails, LearnedModel
+from thawline.fuzz.search.oracle.paths import questions_of
 from thawline.fuzz.search.oracle.serial import SerialOracle
+from thawline.models.checks.facts import node_of
+from thawline.models.gates import Gate
+from thawline.models.history import TaskStarted
 from thawline.models.moves import Setup
 from thawline.models.run import Run
+from thawline.models.tools import ToolLeft
 from thawline.models.values import Json, canonical
 
 Result = TypeVar("Result")
@@ -31,7 +36,9 @@ class FirstRuns:
     """They decide between sync and async calls, and find the conversations worth a search."""
 
     def __init__(self, testbed: Testbed, runner: Runner, plan: Plan) -> None:
-        self.on_run: Callable[[], None] = lambda: None
+        self.on_run: Callable[[Run], None] = lambda played: None
+        self._reach: set[object] = set()
+        """What the runs of the latest conversation got to."""
         self._testbed = testbed
         self._runner = runner
         self._target = plan.target
@@ -45,7 +52,7 @@ class FirstRuns:
     def model(self, conversation: Json) -> LearnedModel:
         key = self._modes[0], canonical(conversation)
         if key not in self._models:
-            return self._in_a_mode_that_works(lambda: self._learn(conversation))
+            return self._in_a_mode_that_works(lambda: self._learn(conversation).sampled())
         return self._models[key]
 
     def survey(self, skipped: Collection[str]) -> Survey:
@@ -88,34 +95,57 @@ class FirstRuns:
 
     def _hear(self, played: Run) -> None:
         self._tools.hear(played.tool_reports)
-        self.on_run()
+        self._reach |= set(_reached(played))
+        self.on_run(played)
 
     def _survey(self, skipped: Collection[str]) -> Survey:
         """It begins with a model that calls no tool, and so learns which there are."""
         tools = self._tools = Conversations(skipped)
-        working: list[LearnedModel] = []
+        reaches: dict[LearnedModel, set[object]] = {}
         failures: list[AppFails] = []
         conversation: Json = []
         while conversation is not None:
+            self._reach = set()
             try:
                 model = self._learn(conversation)
-                working += [] if tools.is_probe else [model]
+                reaches[model] = self._reach | _races(model)
+                # Two calls in one message matter where one question is about both.
+                if tools.is_parallel and any(map(questions_of, model.paths.scripts)):
+                    reaches[model].add("parallel")
                 tools.succeeded()
             except AppFails as failure:
                 failures.append(failure)
                 tools.failed(str(failure))
             conversation = tools.next()
-        if not working:
+        if not reaches:
             raise failures[-1]
-        first, *others = working
-        if not tools.tools:  # Its cases then need no conversation.
-            first.reference.setup = replace(first.reference.setup, conversation=None)
-            self._models[self._modes[0], canonical(None)] = first
-        elif first.reference.setup.conversation == [] and others:
-            is_covered = _reach(first) <= set().union(*map(_reach, others))
-            working = others + [first] * (not is_covered)
-        return Survey(tuple(one.reference.setup.conversation for one in working), tools)
+        kept = [model.sampled() for model in _few_that_reach_all(reaches)]
+        if not tools.has_choices:  # Its cases then need no conversation.
+            kept[0].reference.setup = replace(kept[0].reference.setup, conversation=None)
+            self._models[self._modes[0], canonical(None)] = kept[0]
+        return Survey(tuple(one.reference.setup.conversation for one in kept), tools)
 
 
-def _reach(model: LearnedModel) -> set[object]:
+def _races(model: LearnedModel) -> set[object]:
     return {goal for path in model.paths.scripts for goal in races_along(path, model.reference)}
+
+
+def _reached(played: Run) -> Iterator[object]:
+    for event in played.history.events:
+        if isinstance(event, TaskStarted):
+            yield "node", node_of(event.task)
+    for report in played.tool_reports:
+        if isinstance(report, ToolLeft) and report.how == "returned":
+            yield "tool", report.name
+    for _, gate in played.trace:
+        if isinstance(gate, Gate) and gate.is_statement and not gate.within:
+            yield gate.kind, gate.operation
+
+
+def _few_that_reach_all(reaches: dict[LearnedModel, set[object]]) -> list[LearnedModel]:
+    """In the order in which they were tried."""
+    left, kept = set().union(*reaches.values()), set[LearnedModel]()
+    while left or not kept:
+        kept.add(best := max(reaches, key=lambda model: len(reaches[model] & left)))
+        left -= reaches[best]
+    return [model for model in reaches if model in kept]

@@ -1,5 +1,7 @@
 """Gets to know a user's graph, in one conversation of its model, by running it undisturbed."""
 
+from typing import Self
+
 from thawline.fuzz.config.target import Target
 from thawline.fuzz.driver.ending import askings
 from thawline.fuzz.driver.player import Quirks
@@ -24,6 +26,10 @@ class AppFails(UsageError):
         self.error = error
 
 
+class NeedsAnswer(UsageError):
+    """The app asks a question that does not say what it takes."""
+
+
 class LearnedModel:
     """Stands in for a reference model, with what the undisturbed runs showed."""
 
@@ -40,9 +46,6 @@ class LearnedModel:
         for step in (script[-1] for script in paths.failed):
             for question, answer in step.given if isinstance(step, Answers) else ():
                 self._rejected.add((shape(question.payload), canonical(answer)))
-        oracle.forget_consulted()
-        oracle.outcome(paths.scripts[0])
-        oracle.refine(_FIRST_SAMPLES)
         self.quirks = Quirks(oracle.is_reworded, bool(paths.endless))
         most = max(askings(questions_of(paths.scripts[0])).values(), default=0)
         # The ending tries one answer after another on a question that comes again.
@@ -50,11 +53,18 @@ class LearnedModel:
             1 if paths.endless else most + len(target.answers)
         )
 
+    def sampled(self) -> Self:
+        """Learn which values vary from run to run, before any run is judged by them."""
+        self.reference.forget_consulted()
+        self.reference.outcome(self.paths.scripts[0])
+        self.reference.refine(_FIRST_SAMPLES)
+        return self
+
     def answers(self, payload: Json) -> tuple[Json, ...]:
         """Without those that made the app raise: they were meant for another question."""
         candidates, asked = answers_for(payload, self._target.answers), shape(payload)
         if not candidates:
-            raise UsageError(
+            raise NeedsAnswer(
                 f"the question {shown(payload, 200)} needs an --answer, such as --answer '\"yes\"'"
             )
         fitting = (one for one in candidates if (asked, canonical(one)) not in self._rejected)
@@ -69,7 +79,8 @@ class LearnedModel:
         text = f"{doing}, {self._target.app} raises {error}: {message}"
         replaced = (*self._target.effects, *self._target.stubs)
         if "NoneType" in message and (bare := [one for one in replaced if "=" not in one]):
-            text += f"; a replaced function returns None unless given JSON, as in '{bare[0]}={{}}'"
+            text += "; a replaced function returns None unless it has a return type or JSON,"
+            text += f" as in '{bare[0]}={{}}'"
         if error == "CalledProcessError" and self._target.allow_processes:
             text += "; without a private view, a program may write only under a --writable path"
         return AppFails(text, error or "")

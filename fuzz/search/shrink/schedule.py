@@ -35,6 +35,8 @@ def size(summary: RunSummary) -> tuple[int, ...]:
     return (
         0 if setup.program is None else weight(from_json(setup.program)),
         len(summary.needed),
+        # Callers click twice and send a second message. Few send `invoke(None)` into a live run.
+        "overlap" in summary.needed and any(isinstance(move, Continue) for move in moves),
         len(moves),
         len(calls),
         sum(isinstance(move, Continue) for move in calls),
@@ -80,8 +82,9 @@ class ScheduleShrinker:
         """Another run with this finding."""
         self.best = min(self.best, summary, key=size)
 
-    def case(self, is_shrunk: bool) -> GraphCase | None:
-        case = self._evaluator.confirm(self.best.schedule, self._signature)
+    def case(self, is_shrunk: bool, of: Signature | None = None) -> GraphCase | None:
+        """`of` is another finding of the same run."""
+        case = self._evaluator.confirm(self.best.schedule, of or self._signature)
         return case and replace(case, shrunk=is_shrunk)
 
     def shrink(self) -> None:
@@ -154,7 +157,7 @@ class ScheduleShrinker:
                         break
                     yield shape
                     racing = self._evaluator.options(self._evaluator.visit(shape))
-                    for rule in ("resume", "continue") if kind == "freeze" else ():
+                    for rule in ("resume", "invoke", "continue") if kind == "freeze" else ():
                         if rule in racing:
                             yield Schedule(setup, (*shape.moves, racing[rule][0]))
                             break
@@ -179,7 +182,11 @@ class ScheduleShrinker:
         options = self._evaluator.options(here)
         candidates = options.get(move.do, [])
         if isinstance(move, Continue):
-            candidates = [*options.get("resume", ())[:1], *candidates]
+            candidates = [
+                *options.get("resume", ())[:1],
+                *options.get("invoke", ())[:1],
+                *candidates,
+            ]
         for candidate in _plainest_first(candidates, here.view):
             if candidate == move:
                 return

@@ -11,6 +11,7 @@ from thawline.fuzz.config.shard import Shard
 from thawline.fuzz.coverage.graph import Coverage, Goal
 from thawline.fuzz.search.cache import RunSummary
 from thawline.fuzz.search.evaluator import GraphEvaluator
+from thawline.fuzz.search.findings import Gravity
 from thawline.fuzz.search.floor import Floor
 from thawline.fuzz.search.goals import (
     ANY_EFFECT,
@@ -19,7 +20,7 @@ from thawline.fuzz.search.goals import (
     question_race,
     races_along,
 )
-from thawline.fuzz.search.oracle.paths import moves_of
+from thawline.fuzz.search.oracle.paths import moves_of, questions_of
 from thawline.models.checks.facts import Facts
 from thawline.models.faults import Fault
 from thawline.models.gates import Gate
@@ -45,11 +46,12 @@ _NO_SECOND_CALL = "no second call can be sent; give the handlers a `proceed`, or
 class _Rank(IntEnum):
     """A part of a split search takes its own races first, so that the parts' union is large."""
 
-    OWN_RACE = 0
-    PATH = 1
-    OTHER_RACE = 2
-    FAULT = 3
-    BEYOND_THE_FLOOR = 4
+    OWN_APPROVED_RACE = 0
+    OWN_RACE = 1
+    PATH = 2
+    OTHER_RACE = 3
+    FAULT = 4
+    BEYOND_THE_FLOOR = 5
 
 
 class Opening:
@@ -72,6 +74,9 @@ class Opening:
         self._numbers = itertools.count()
         self._planned: set[tuple[Goal, str]] = set()
         self._paths: list[Schedule] = []
+        self.approved: set[str] = set()
+        """The effects that follow an answer, with no model call in between."""
+        self._asks = False
 
     def begin(self, setups: Sequence[Setup]) -> None:
         """`setups` has one for each conversation."""
@@ -79,6 +84,7 @@ class Opening:
             reference = self._evaluator.model(setup).reference
             for script in self._evaluator.paths(setup).scripts:
                 races = races_along(script, reference)
+                self._asks |= bool(questions_of(script))
                 for goal in sorted(races):
                     self._floor.want_race(goal)
                 self._floor.expect(self._along(script, reference))
@@ -104,6 +110,12 @@ class Opening:
         heapq.heappop(self._due)[2]()
         return True
 
+    def may_yet_find(self) -> Gravity:
+        """The gravest that what is due could still show. Lesser findings wait for it."""
+        if not any(rank <= _Rank.PATH for rank, _, _ in self._due):
+            return Gravity.NONE
+        return Gravity.APPROVED_EFFECT if self._asks else Gravity.EFFECT
+
     def note(self, played: Run, setup: Setup) -> None:
         """Any undisturbed run may show an effect or a question that is still to be raced."""
         moves = played.moves + played.ending
@@ -117,6 +129,12 @@ class Opening:
             gates = [g for n, g in played.trace if n == call.number and isinstance(g, Gate)]
             for place, gate in enumerate(gates):
                 goal = effect_race(gate.name, call.started.turn)
+                if (
+                    gate.kind == "effect"
+                    and call.started.answers
+                    and all(one.kind != "model" for one in gates[:place])
+                ):
+                    self.approved.add(gate.name)
                 if gate.kind == "effect" and self._is_first(goal, gate.task):
                     self._plan_effect(goal, before, gate.label, gates[place + 1 : place + 2])
                     self._plan_late_effect(before, gates[:place])
@@ -179,7 +197,8 @@ class Opening:
         self._floor.want_race(goal)
         if "overlap" in self._faults:
             is_own = len(self._planned) % self._shard.count == self._shard.index
-            self._add(_Rank.OWN_RACE if is_own else _Rank.OTHER_RACE, race)
+            own = _Rank.OWN_APPROVED_RACE if goal.name in self.approved else _Rank.OWN_RACE
+            self._add(own if is_own else _Rank.OTHER_RACE, race)
 
     def _race(
         self, before: Schedule, gate: str, meanwhile: Sequence[Move] = (), then: Sequence[Move] = ()

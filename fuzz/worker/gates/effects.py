@@ -9,7 +9,7 @@ from functools import wraps
 from typing import Any, TypeVar, cast
 
 from thawline.fuzz.protocol.graph import Performed
-from thawline.fuzz.worker.calls import LiveCall, agate, gate, gated_call, reports
+from thawline.fuzz.worker.calls import LiveCall, agate, gate, gated_call, reports, statements
 from thawline.fuzz.worker.gates import acts
 from thawline.fuzz.worker.gates.nodes import current_namespace, task_id
 from thawline.fuzz.worker.to_json import packed_as_given, plain
@@ -56,6 +56,7 @@ class Attempt:
         self, call: LiveCall, name: str, arguments: Any, declared_as: str, is_tool: bool
     ) -> None:
         self.is_tool = is_tool
+        self.is_handoff = False
         self._key: str | None = None
         self._request_keys: list[str | None] = []
         self._declared_as = declared_as
@@ -83,7 +84,8 @@ class Attempt:
 
     def _counting_afterwards(self, key: str | None) -> Iterator[None]:
         """A tool counts once it is done: it may ask first, or leave the work to another effect."""
-        is_done = False
+        is_done, sent = False, list[Gate]()
+        token = statements.set(sent)
         with acts.watching(self._name) as watch:
             try:
                 yield
@@ -92,8 +94,17 @@ class Attempt:
                 is_done = watch.tried_to_remove
                 raise
             finally:
+                statements.reset(token)
                 if is_done and not self._has_inner_effect:
-                    self._enter_in_ledger(key)
+                    self._count_unless_harmless(key, sent, watch)
+
+    def _count_unless_harmless(self, key: str | None, sent: list[Gate], watch: acts.Watch) -> None:
+        """A tool that used no door may have acted through one that thawline cannot see."""
+        may_be_harmless = (self.is_handoff or bool(sent)) and not any(one.writes for one in sent)
+        if not may_be_harmless or watch.take_act():
+            self._enter_in_ledger(key)
+        elif not self.is_handoff:
+            self._enter_in_ledger(key, only_read=True)
 
     def sends(self, key: str | None, is_retry: bool) -> None:
         """A tool is one effect from its first request on, and has that request's key."""
@@ -104,9 +115,13 @@ class Attempt:
         earlier.append(key)
         self._has_inner_effect = True
 
-    def _enter_in_ledger(self, key: str | None, is_retry: bool = False) -> None:
+    def _enter_in_ledger(
+        self, key: str | None, is_retry: bool = False, only_read: bool = False
+    ) -> None:
         settings.effects_run.add(self._name)
-        reports.append(Performed(*self._effect, key, self._as_given, self._declared_as, is_retry))
+        reports.append(
+            Performed(*self._effect, key, self._as_given, self._declared_as, is_retry, only_read)
+        )
 
 
 def running_tool() -> "Attempt | None":

@@ -16,10 +16,12 @@ from thawline.fuzz.protocol.graph import NeedsReply
 from thawline.fuzz.sandbox.addresses import Address, parse_address, spellings
 from thawline.fuzz.worker.calls import Hold, LiveCall, agate, gate, gated_call, reports
 from thawline.fuzz.worker.gates import effects
+from thawline.fuzz.worker.gates.provider_replies import provider_reply
 from thawline.fuzz.worker.gates.sockets.patching import is_gated_above
 from thawline.fuzz.worker.to_json import plain
 from thawline.models.gates import Gate
 from thawline.models.values import Json, canonical
+from thawline.strategies.examples import PLAIN_TEXT
 
 Response = TypeVar("Response")
 
@@ -57,7 +59,7 @@ def note_failure(call: LiveCall | None, failure: str) -> None:
     """It may have come of an empty reply."""
     if call and call.unanswered:
         flag = shlex.quote(f'{call.unanswered}={{"id": "example"}}')
-        advice = f"`{call.unanswered}` got the reply {{}}, and {failure}"
+        advice = f"`{call.unanswered}` got a made-up reply, and {failure}"
         reports.append(
             NeedsReply(f"{advice}. Give it the reply that it needs, as with --http {flag}")
         )
@@ -148,10 +150,19 @@ class Exchange:
     def _reply(self, call: LiveCall | None) -> bytes:
         for pattern, reply in _settings.replies:
             if self._matches(pattern):
+                if call and _is_guess(reply):
+                    call.unanswered = pattern
                 return json.dumps(reply).encode()
+        if reply := provider_reply(self._place, self._arguments.get("json")):
+            return json.dumps(reply).encode()
         if call:
             call.unanswered = re.sub(r"<\w+>", "*", self._name)
         return b"{}"
+
+
+def _is_guess(reply: Json) -> bool:
+    """As thawline infers one, key by key."""
+    return isinstance(reply, dict) and all(value in ([], PLAIN_TEXT) for value in reply.values())
 
 
 def _arguments(query: str, content_type: str, body: object) -> dict[str, Json]:

@@ -39,6 +39,15 @@ def current_namespace() -> str:
         return ""
 
 
+def current_node() -> tuple[str, int]:
+    """Its name and its step."""
+    try:
+        metadata = get_config().get("metadata", {})
+    except RuntimeError:
+        metadata = {}
+    return metadata.get("langgraph_node", ""), metadata.get("langgraph_step", 0)
+
+
 def task_id(namespace: str) -> str:
     return namespace.rpartition(":")[2]
 

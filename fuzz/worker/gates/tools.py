@@ -9,10 +9,11 @@ from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool
 from langchain_core.utils.pydantic import get_fields
 from langgraph.errors import GraphBubbleUp, GraphInterrupt
+from langgraph.types import Command
 
 from thawline.fuzz.worker.calls import gated_call, reports
 from thawline.fuzz.worker.gates import http
-from thawline.fuzz.worker.gates.effects import aperform, key_argument, perform
+from thawline.fuzz.worker.gates.effects import aperform, key_argument, perform, running_tool
 from thawline.fuzz.worker.importing import cut_short, explain
 from thawline.models.tools import ToolLeft
 
@@ -23,10 +24,18 @@ names: set[str] = set()
 def install(read_only: Collection[str]) -> None:
     run, arun, init = BaseTool.run, BaseTool.arun, BaseTool.__init__
 
+    def only_reads(tool: BaseTool) -> bool:
+        return (
+            tool.name in read_only
+            or isinstance(getattr(tool, "func", None), type)
+            or bool((tool.metadata or {}).get("readOnlyHint"))
+        )
+
     @wraps(init)
     def noting(tool: BaseTool, *args: Any, **kwargs: Any) -> None:
         init(tool, *args, **kwargs)
-        if getattr(tool, "func", True) or getattr(tool, "coroutine", None):
+        body = getattr(tool, "func", True) or getattr(tool, "coroutine", None)
+        if body and not isinstance(body, type):  # A class is a mere schema.
             names.add(tool.name)
 
     @wraps(run)
@@ -35,7 +44,7 @@ def install(read_only: Collection[str]) -> None:
             with _reporting_errors(tool):
                 return _reported(tool, run(tool, tool_input, *args, **kwargs))
 
-        if tool.name in read_only:
+        if only_reads(tool):
             with _only_reading():
                 return body()
         arguments, key = key_argument(tool.name, _arguments(tool, tool_input))
@@ -47,7 +56,7 @@ def install(read_only: Collection[str]) -> None:
             with _reporting_errors(tool):
                 return _reported(tool, await arun(tool, tool_input, *args, **kwargs))
 
-        if tool.name in read_only:
+        if only_reads(tool):
             with _only_reading():
                 return await body()
         arguments, key = key_argument(tool.name, _arguments(tool, tool_input))
@@ -87,6 +96,8 @@ def _reporting_errors(tool: BaseTool) -> Iterator[None]:
 
 def _reported(tool: BaseTool, result: Any) -> Any:
     """A tool may have LangChain turn its error into a message."""
+    if isinstance(result, Command) and result.goto and (attempt := running_tool()):
+        attempt.is_handoff = True
     if not (isinstance(result, ToolMessage) and result.status == "error"):
         _report(ToolLeft(tool.name, "returned"))
     elif tool.handle_tool_error or tool.handle_validation_error:

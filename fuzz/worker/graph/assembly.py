@@ -113,7 +113,10 @@ class Assembly:
         request = Request(
             kind=cast(Any, order.kind),
             config=config,
-            options={"durability": begin.setup.durability, **self._parts.app.options()},
+            options={
+                "durability": begin.setup.durability,
+                **self._parts.app.options(begin.thread_id),
+            },
             input=order.input,
             answers=tuple((unpack(shown.original), value) for shown, value in order.answers),
             by_id=order.by_id,

@@ -39,7 +39,7 @@ class LoadedApp:
     def config(self, thread_id: str, pinned: Any) -> RunnableConfig:
         return {"configurable": {**(pinned or {}), "thread_id": thread_id}}
 
-    def options(self) -> dict[str, Any]:
+    def options(self, thread_id: str) -> dict[str, Any]:
         return {}
 
     def call(self, graph: Any, guarding: Guarding, request: Request, use_async: bool) -> Any:

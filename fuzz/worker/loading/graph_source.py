@@ -1,16 +1,18 @@
 """Turns whatever the user names as TARGET into a graph on the run's own saver and store."""
 
 import inspect
+import re
 from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack, ExitStack
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
 
+from thawline.fuzz.config.manifest import read_manifest
 from thawline.fuzz.errors import UsageError
-from thawline.fuzz.files import read_json
 from thawline.fuzz.worker.importing import add_to_path, blamed_on, import_object
 from thawline.fuzz.worker.loading.handlers import call_by_name, check_parameters
 
@@ -18,7 +20,7 @@ Do = Callable[[bool, Callable[[], Any]], Any]
 """Does work on the worker's loop, or else on a thread, and gives its result."""
 
 _SAVER_NAMES = ("checkpointer", "saver", "checkpoint_saver", "memory")
-_OFFERED = (*_SAVER_NAMES, "store", "config")
+_OFFERED = (*_SAVER_NAMES, "store", "config", "runtime")
 
 
 def resolve(app: str) -> tuple[str, Path | dict[str, str]]:
@@ -30,10 +32,8 @@ def resolve(app: str) -> tuple[str, Path | dict[str, str]]:
     if not file.endswith(".json"):
         return app, {}
     path = Path(file)
-    manifest = read_json(path)
-    graphs = manifest.get("graphs") if isinstance(manifest, dict) else None
-    if not isinstance(graphs, dict) or not graphs:
-        raise UsageError(f'{file} lists no "graphs"')
+    manifest = read_manifest(path)
+    graphs = manifest["graphs"]
     if not name and len(graphs) == 1:
         (name,) = graphs
     if name not in graphs:
@@ -63,13 +63,19 @@ class GraphSource:
         if not isinstance(self._object, Pregel | StateGraph):
             if not callable(self._object) or inspect.isclass(self._object):
                 raise self._no_graph(self._object)
-            check_parameters(self._object, _OFFERED, f"the factory {spec}")
+            check_parameters(
+                self._object, (*_OFFERED, *_by_annotation(self._object)), f"the factory {spec}"
+            )
 
     def make(self, saver: Any, store: Any, config: Any, do: Do) -> Pregel[Any, Any, Any, Any]:
         made = self._object
         with blamed_on(self._spec):
             if not isinstance(made, Pregel | StateGraph):
                 offered = dict.fromkeys(_SAVER_NAMES, saver) | {"store": store, "config": config}
+                offered["runtime"] = _server_runtime(store)
+                offered |= {
+                    name: offered[kind] for name, kind in _by_annotation(self._object).items()
+                }
                 made = do(False, lambda: self._enter(call_by_name(self._object, offered)))
                 if inspect.isawaitable(made) or hasattr(made, "__aenter__"):
                     made = do(True, lambda: self._aenter(made))
@@ -91,6 +97,31 @@ class GraphSource:
             f"{self._spec} gives a {type(found).__name__}, not a graph, a builder,"
             " an @entrypoint or a function that returns one"
         )
+
+
+def _by_annotation(factory: Any) -> dict[str, str]:
+    """As LangGraph's server reads a factory: by the types of its parameters."""
+    parameters = [
+        one for one in inspect.signature(factory).parameters.values() if one.name not in _OFFERED
+    ]
+    kinds = {one.name: "runtime" for one in parameters if "Runtime" in str(one.annotation)}
+    others = [one for one in parameters if one.name not in kinds]
+    return kinds | {
+        one.name: "config"
+        for one in others
+        if "RunnableConfig" in str(one.annotation)
+        or (one.annotation is one.empty and re.match("c(onf|fg)", one.name))
+    }
+
+
+def _server_runtime(store: Any) -> Any:
+    """It has what a `ServerRuntime` has during a run, on any version of the SDK."""
+    user = SimpleNamespace(
+        identity="thawline", display_name="thawline", is_authenticated=True, permissions=[]
+    )
+    runtime = SimpleNamespace(access_context="threads.create_run", store=store, context=None)
+    vars(runtime).update(user=user, ensure_user=lambda: user, execution_runtime=runtime)
+    return runtime
 
 
 def parts_of(graph: Any, prefix: str = "") -> Iterator[tuple[str, tuple[str, ...]]]:

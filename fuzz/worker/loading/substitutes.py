@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from types import FunctionType
 from typing import Any
 
@@ -18,6 +18,7 @@ from thawline.fuzz.files import parse_json
 from thawline.fuzz.worker.gates.effects import aperform, key_argument, perform
 from thawline.fuzz.worker.importing import globals_of, import_module_of, import_object
 from thawline.fuzz.worker.loading import chat_models, import_watch
+from thawline.fuzz.worker.loading.annotations import result_for
 from thawline.models.values import Json
 
 # What LangGraph or Python passes in, rather than what the effect is about.
@@ -46,6 +47,7 @@ class Substitute:
         self.spec, equals, result = spec.partition("=")
         flag = "--effect" if is_effect else "--stub"
         self._result = parse_json(result, f"the result in {flag} {self.spec}") if equals else None
+        self._has_result = bool(equals)
         self.is_effect = is_effect
         self.module, _, self._dotted = self.spec.rpartition(":")
         self.name = self._dotted.rpartition(".")[2]
@@ -162,6 +164,10 @@ class Substitute:
     def _hook(self, original: Any, is_async: bool) -> _Hook:
         signature = self.signature = _signature(original)
 
+        @cache  # Late, since its annotation may name a class that is defined further down.
+        def result() -> Any:
+            return self._result if self._has_result else result_for(original)
+
         def about(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Json, str | None]:
             bound = signature.bind(*args, **kwargs)
             bound.apply_defaults()
@@ -172,13 +178,13 @@ class Substitute:
             if self.is_effect:
                 arguments, key = about(args, kwargs)
                 perform(self.name, arguments, key=key, declared_as=self.spec)
-            return copy.deepcopy(self._result)
+            return copy.deepcopy(result())
 
         async def ahook(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
             if self.is_effect:
                 arguments, key = about(args, kwargs)
                 await aperform(self.name, arguments, key=key, declared_as=self.spec)
-            return copy.deepcopy(self._result)
+            return copy.deepcopy(result())
 
         return ahook if is_async else hook
 

@@ -24,6 +24,7 @@ from thawline.fuzz.worker.guard_adapters.base import Guarding, Request, Saver
 from thawline.fuzz.worker.importing import blamed_on, explain, import_object
 from thawline.fuzz.worker.loading import chat_models, node_cache, substitutes
 from thawline.fuzz.worker.loading import handlers as handling
+from thawline.fuzz.worker.loading.annotations import context_for, inputs_for
 from thawline.fuzz.worker.loading.app import Ledger, LoadedApp
 from thawline.fuzz.worker.loading.environment import Environment
 from thawline.fuzz.worker.loading.graph_source import (
@@ -37,6 +38,7 @@ from thawline.fuzz.worker.loading.savers import connect_options
 from thawline.fuzz.worker.loading.server_api import handlers_for
 from thawline.fuzz.worker.loading.service import Service
 from thawline.models.moves import Setup
+from thawline.models.values import Json
 
 _STORE_ITEMS_MAX = 10_000
 
@@ -49,6 +51,8 @@ class UserApp(LoadedApp):
         self._access = access
         self._url = as_url(access.dsn)
         self._prefers_async = self._is_set_up = False
+        self._inputs: tuple[Json, dict[str, Json]] = None, {}
+        self._inferred_context: Json = None
         self._parts: dict[str, tuple[str, ...]] = {}
         self._config = _as_config(target.config)
         self._environment = Environment(target, self._url)
@@ -110,6 +114,10 @@ class UserApp(LoadedApp):
             do(False, lambda: [store.put(item.namespace, item.key, item.value) for item in items])
         self.attach(graph, saver, store)
         self._prefers_async, self._parts = has_async_parts(graph), dict(parts_of(graph))
+        if is_first and not self._target.inputs:
+            self._inputs = inputs_for(graph)
+        if self._environment.context is None and not self._target.context_from:
+            self._environment.context = self._inferred_context = context_for(graph)
         if self._service:
             with blamed_on("the app's lifespan, which runs in every worker,"):
                 do(True, self._service.start)
@@ -156,16 +164,19 @@ class UserApp(LoadedApp):
             nodes=tuple(self._parts),
             tools=tuple(tool for names in self._parts.values() for tool in names),
             resets=bool(handlers and handlers.reset),
+            input=self._inputs[0],
+            further_inputs=self._inputs[1],
+            context=self._inferred_context,
             is_service=self._service is not None,
         )
 
     def config(self, thread_id: str, pinned: Any) -> RunnableConfig:
-        config: Any = copy.deepcopy(self._config)
+        config: Any = _for_thread(copy.deepcopy(self._config), thread_id)
         config["configurable"] |= super().config(thread_id, pinned)["configurable"]
         return config  # type: ignore[no-any-return]
 
-    def options(self) -> dict[str, Any]:
-        context = self._environment.context
+    def options(self, thread_id: str) -> dict[str, Any]:
+        context = _for_thread(self._environment.context, thread_id)
         return {} if context is None else {"context": context}
 
     def call(self, graph: Any, guarding: Guarding, request: Request, use_async: bool) -> Any:
@@ -195,6 +206,14 @@ class UserApp(LoadedApp):
             except Exception as error:
                 broken.append((name, f"it raised {type(error).__name__}: {explain(error)}"))
         return tuple(broken)
+
+
+def _for_thread(value: Any, thread_id: str) -> Any:
+    if type(value) is dict:
+        return {key: _for_thread(item, thread_id) for key, item in value.items()}
+    if type(value) is list:
+        return [_for_thread(item, thread_id) for item in value]
+    return value.replace("{thread_id}", thread_id) if type(value) is str else value
 
 
 def _as_config(given: Any) -> dict[str, Any]:

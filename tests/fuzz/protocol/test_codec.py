@@ -12,7 +12,7 @@ from thawline.fuzz.protocol import control as c
 from thawline.fuzz.protocol import graph as g
 from thawline.fuzz.protocol.saver import Replied, SaverOrder, Sent
 from thawline.models.gates import Gate
-from thawline.models.history import Checkpoint
+from thawline.models.history import Checkpoint, Passed, WentOn
 from thawline.models.moves import Setup
 from thawline.models.store import ops
 from thawline.models.store.history import Outcome
@@ -37,6 +37,10 @@ REPORTS = (
     ToolLeft("pay", "returned"),
     g.Streamed(1, (SHOWN,)),
     g.Returned(1, "error", None, (SHOWN,), "KeyError", "x\udc80"),
+    g.NeedsReply("advice"),
+    g.RealTimeLimit("address"),
+    Passed(1, PUT),
+    WentOn(1),
     Sent(1, {"f": "list#1"}),
     Replied(1, Outcome("ok")),
 )

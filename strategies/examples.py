@@ -1,17 +1,15 @@
-"""Makes up arguments that satisfy a tool's JSON Schema, as plain as the schema allows."""
+"""Makes up values that satisfy a JSON Schema, as plain as the schema allows."""
 
 import random
+from collections.abc import Iterator
 from functools import reduce
 
-import hypothesis
-from hypothesis.errors import HypothesisException
-
 from thawline.models.values import Json
-from thawline.strategies import seeding
 
 PLAIN_TEXT = "example"
 
 _DEPTH_MAX = 8
+_CHOICES_MAX = 12
 _PLAIN = {"integer": 1, "number": 1.0, "boolean": True, "null": None}
 # JSON Schema leaves a format unchecked, and pydantic does not.
 _FORMATS = {
@@ -30,15 +28,54 @@ _FORMATS = {
 
 def arguments_for(schema: Json) -> Json:
     """If nothing fits, they are only of the right types, and the tool is found untested."""
-    definitions = {name: schema[name] for name in ("$defs", "definitions") if name in schema}
-    return _value({"type": "object", **schema}, definitions, _DEPTH_MAX)
+    return example_of({"type": "object", **schema})
+
+
+def example_of(schema: Json) -> Json:
+    return _value(schema, _definitions(schema), _DEPTH_MAX)
+
+
+def variations(schema: Json) -> list[Json]:
+    """The plainest arguments, with one enum or boolean changed at a time."""
+    found = _varied({"type": "object", **schema}, arguments_for(schema), _definitions(schema), 4)
+    return [one for one in found if _fits(one, schema)]
+
+
+def _definitions(schema: Json) -> Json:
+    return {name: schema[name] for name in ("$defs", "definitions") if name in schema}
+
+
+def _varied(schema: Json, value: Json, definitions: Json, depth: int) -> Iterator[Json]:
+    schema = _resolved(schema, definitions)
+    if depth == 0:
+        return
+    if choices := schema.get("enum") or [True, False] * (schema.get("type") == "boolean"):
+        yield from (choice for choice in choices[:_CHOICES_MAX] if choice != value)
+    elif alternatives := schema.get("anyOf") or schema.get("oneOf"):
+        yield from _varied(alternatives[0], value, definitions, depth - 1)
+        for other in (_resolved(one, definitions) for one in alternatives[1:_CHOICES_MAX]):
+            if "const" in other or other.get("properties"):  # A union of actions.
+                yield _value(other, definitions, _DEPTH_MAX)
+    elif isinstance(value, dict):
+        for name, part in schema.get("properties", {}).items():
+            now = value.get(name, _resolved(part, definitions).get("default"))
+            yield from (value | {name: one} for one in _varied(part, now, definitions, depth - 1))
+    elif isinstance(value, list) and len(value) == 1:
+        yield from ([one] for one in _varied(schema.get("items"), value[0], definitions, depth - 1))
+
+
+def _resolved(schema: Json, definitions: Json) -> Json:
+    if not isinstance(schema, dict):
+        return {}
+    if not (reference := schema.get("$ref", "")).startswith("#/"):
+        return schema
+    return reduce(lambda part, key: part.get(key, {}), reference[2:].split("/"), definitions)
 
 
 def _value(schema: Json, definitions: Json, depth: int) -> Json:
     schema = schema if isinstance(schema, dict) else {}
-    if (reference := schema.get("$ref", "")).startswith("#/") and depth > 0:
-        meant = reduce(lambda part, key: part.get(key, {}), reference[2:].split("/"), definitions)
-        return _value(meant, definitions, depth - 1)
+    if schema.get("$ref", "").startswith("#/") and depth > 0:
+        return _value(_resolved(schema, definitions), definitions, depth - 1)
     whole, plain = schema | definitions, _plain(schema, definitions, depth)
     return plain if _fits(plain, whole) else _drawn(whole, plain)
 
@@ -76,7 +113,11 @@ def _fits(value: Json, schema: Json) -> bool:
 
 
 def _drawn(schema: Json, otherwise: Json) -> Json:
+    import hypothesis
+    from hypothesis.errors import HypothesisException
     from hypothesis_jsonschema import from_schema
+
+    from thawline.strategies import seeding
 
     try:
         with seeding.without_local_constants():

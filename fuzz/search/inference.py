@@ -1,0 +1,173 @@
+"""Infers the settings that the user left out, from the app's schemas and from its errors."""
+
+import json
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from thawline.fuzz.config.parsing import parse_http_reply
+from thawline.fuzz.config.target import Target
+from thawline.fuzz.errors import UsageError
+from thawline.fuzz.protocol.control import AppTraits
+from thawline.fuzz.search.oracle.learned_model import LearnedModel, NeedsAnswer
+from thawline.models.checks.facts import Facts
+from thawline.models.reference import Answers
+from thawline.models.run import Run
+from thawline.models.tools import ToolLeft
+from thawline.models.values import Json, canonical
+from thawline.strategies.examples import PLAIN_TEXT
+
+_DUMMY_KEY = "xxx"  # Too short to be withheld from a case as a secret.
+_CHANGES_MAX = 40
+_KEY_NAME = re.compile(r"\b[A-Z][A-Z0-9_]*_(?:API_KEY|API_TOKEN|KEY|TOKEN)\b")
+_NEEDS_KEY = re.compile(r"api[ _-]?key", re.IGNORECASE)
+_MISSING = re.compile(r"KeyError: '([^']+)'")
+_REQUEST = re.compile(r"`([A-Z*]+ \S+)` got a made-up reply")
+_YES_AND_NO: tuple[tuple[Json, Json], ...] = (
+    *(("yes", "no"), (True, False), ("y", "n")),
+    *(("approve", "reject"), ("approved", "rejected"), ("accept", "reject"), ("confirm", "cancel")),
+    ({"approved": True}, {"approved": False}),
+    *(({key: "approve"}, {key: "reject"}) for key in ("action", "decision", "type")),
+)
+
+
+class StartAgain(Exception):
+    """The inferred settings have changed, so the undisturbed runs so far are worth nothing."""
+
+
+class Inference:
+    """Changes the target whenever the app fails for want of something that can be guessed."""
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self.is_final = False
+        """The search has begun, so nothing may change any more."""
+        self._given = target
+        self._traits = AppTraits()
+        self._changes = 0
+        self._answer_forms = iter(_YES_AND_NO)
+        self._unanswered: NeedsAnswer | None = None
+
+    @property
+    def settings(self) -> dict[str, Json]:
+        """What was inferred, by the names that it has in `[tool.thawline]`."""
+        now, given = self.target, self._given
+        found = {
+            "input": list(now.inputs[len(given.inputs) :]),
+            "answer": list(now.answers[len(given.answers) :]),
+            "http": list(now.http[len(given.http) :]),
+            "env": {name: text for name, text in now.env.items() if name not in given.env},
+        }
+        context = {} if self._traits.context is None else {"context": self._traits.context}
+        return {name: value for name, value in found.items() if value} | context
+
+    def loaded(self, traits: AppTraits) -> None:
+        self._traits = traits
+        if not self.target.inputs and traits.input:
+            inputs = [traits.input]
+            if isinstance(traits.input, dict) and "messages" in traits.input:
+                # A second message is the commonest way in which two calls meet.
+                inputs.append(
+                    traits.input | {"messages": [{"role": "user", "content": "Hello again."}]}
+                )
+            self.target = replace(self.target, inputs=tuple(inputs))
+
+    def hear(self, played: Run) -> None:
+        """Of an undisturbed run. Raises `StartAgain`."""
+        for left in played.tool_reports:
+            if isinstance(left, ToolLeft) and left.error:
+                self._change(self._with_key(left.error))
+        for call in Facts(played.history).calls.values():
+            if (ended := call.ended) and ended.status == "error":
+                error = f"{ended.error}: {ended.message}"
+                self._change(self._with_key(error) or self._with_input(error, call.started.kind))
+
+    def mend(self, error: UsageError) -> None:
+        """Raises `StartAgain` if there is something else to try."""
+        self._change(self._with_key(str(error)) or self._with_reply(str(error)))
+        if isinstance(error, NeedsAnswer):
+            self._unanswered = self._unanswered or error
+        if isinstance(error, NeedsAnswer) or (
+            self._unanswered and "is answered with" in str(error)
+        ):
+            self._try_other_answers()
+
+    def check_answers(self, models: Sequence[LearnedModel]) -> None:
+        """A guess that the app takes for a no, like its opposite, would test nothing."""
+        if self._unanswered and not any(_tells_apart(one, self.target.answers) for one in models):
+            self._try_other_answers()
+
+    def _try_other_answers(self) -> None:
+        assert self._unanswered is not None
+        answers = next(self._answer_forms, ())
+        self.target = replace(self.target, answers=())
+        self._change(replace(self.target, answers=answers) if answers else None)
+        self.is_final = True
+        raise UsageError(f"{self._unanswered}; it takes none of the usual ways to say yes and no")
+
+    def _change(self, target: Target | None) -> None:
+        if target and self._changes < _CHANGES_MAX:
+            self.target, self._changes = target, self._changes + 1
+            raise StartAgain
+
+    def _with_key(self, error: str) -> Target | None:
+        """No request leaves the sandbox, so any key will do."""
+        names = _KEY_NAME.findall(error) or ["OPENAI_API_KEY"] * bool(_NEEDS_KEY.search(error))
+        env = self.target.env
+        if not names or any(name in env or os.environ.get(name) for name in names):
+            return None
+        name = min(names, key=lambda name: not name.endswith("_API_KEY"))
+        return replace(self.target, env=env | {name: _DUMMY_KEY})
+
+    def _with_input(self, error: str, kind: str) -> Target | None:
+        inputs = self.target.inputs or ({},)
+        if (
+            self._given.inputs
+            or not (missing := _MISSING.match(error))
+            or not isinstance(inputs[0], dict)
+        ):
+            return None
+        key, further = missing[1], self._traits.further_inputs
+        added = {key: further[key]} if key in further and key not in inputs[0] else {}
+        if not added and kind == "invoke":  # It may be a key of an object whose type says nothing.
+            free = {name: one for name, one in inputs[0].items() if further.get(name) == {}}
+            added = {name: one | {key: PLAIN_TEXT} for name, one in free.items() if key not in one}
+            added |= {key: PLAIN_TEXT} if not further and key not in inputs[0] else {}
+        return replace(self.target, inputs=tuple(one | added for one in inputs)) if added else None
+
+    def _with_reply(self, error: str) -> Target | None:
+        """Only where the user describes nothing: whoever does wants to be asked."""
+        request, missing = _REQUEST.search(error), _MISSING.search(error)
+        if self._given.inputs or not (request and missing):
+            return None
+        replies = dict(map(parse_http_reply, self.target.http[len(self._given.http) :]))
+        reply, key = replies.get(request[1], {}), missing[1]
+        if key in reply:
+            return None
+        replies[request[1]] = reply | {key: [] if re.search("[^su]s$|^data$", key) else PLAIN_TEXT}
+        guessed = (f"{name}={json.dumps(one)}" for name, one in replies.items())
+        return replace(self.target, http=(*self._given.http, *guessed))
+
+
+def _tells_apart(model: LearnedModel, answers: tuple[Json, ...]) -> bool:
+    """Whether the two answers to some question lead to more than their own echo in the state."""
+    for script in model.paths.scripts:
+        for place, step in enumerate(script):
+            if isinstance(step, Answers):
+                scripts = [
+                    (*script[:place], Answers(((step.given[0][0], one),))) for one in answers
+                ]
+                yes, no = map(model.reference.outcome, scripts)
+                values = [canonical(one.values) for one in (yes, no)]
+                if not isinstance(answers[0], bool):
+                    for answer in answers:
+                        values = [text.replace(canonical(answer).strip('"'), "") for text in values]
+                ways = [
+                    (sorted(one.executions), [e.name for e in one.effects]) for one in (yes, no)
+                ]
+                if yes.error is None and (
+                    ways[0] != ways[1] or (no.error is None and values[0] != values[1])
+                ):
+                    return True
+    return False
