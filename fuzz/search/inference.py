@@ -159,10 +159,9 @@ def _tells_apart(model: LearnedModel, answers: tuple[Json, ...]) -> bool:
                     (*script[:place], Answers(((step.given[0][0], one),))) for one in answers
                 ]
                 yes, no = map(model.reference.outcome, scripts)
-                values = [canonical(one.values) for one in (yes, no)]
-                if not isinstance(answers[0], bool):
-                    for answer in answers:
-                        values = [text.replace(canonical(answer).strip('"'), "") for text in values]
+                spelt = (re.escape(canonical(answer).strip('"')) for answer in answers)
+                echo = re.compile(rf"(?<!\w)({'|'.join(spelt)})(?!\w)")
+                values = [echo.sub("", canonical(one.values)) for one in (yes, no)]
                 ways = [
                     (sorted(one.executions), [e.name for e in one.effects]) for one in (yes, no)
                 ]

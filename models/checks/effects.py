@@ -255,6 +255,9 @@ def check_no_unapproved_effect(facts: Facts, legal: LegalOutcomes) -> Iterator[R
             for one in legal.before(entry.index)
             for effect in one.outcome.effects
         ):
+            if _answers_a_stray_question(facts, legal, entry.index):
+                yield Unknown("a caller answered a question that no serial order asks")
+                return
             yield Finding(
                 "unapproved-effect",
                 entry.effect.name,
@@ -262,6 +265,17 @@ def check_no_unapproved_effect(facts: Facts, legal: LegalOutcomes) -> Iterator[R
                 expected=f"no accepted call leads to {describe_effect(entry.effect)}",
                 observed=f"{entry.call} ran it in `{entry.effect.task.path}`",
             )
+
+
+def _answers_a_stray_question(facts: Facts, legal: LegalOutcomes, index: int) -> bool:
+    """That the question came up is the finding. What its answer sets off was approved."""
+    due = [question for one in legal.before(index) for question in one.outcome.pending]
+    return any(
+        not any(matches(one.payload, asked.payload) for one in due)
+        for call in facts.calls.values()
+        if call.accepted and call.start < index
+        for asked, _ in call.started.answers
+    )
 
 
 def _is(pattern: Effect, effect: Effect) -> bool:

@@ -24,7 +24,10 @@ def _reviews(payload: Json) -> list[tuple[Json, list[str]]]:
     """`HumanInTheLoopMiddleware`'s actions, each with the decisions that it allows."""
     try:
         allowed = {c["action_name"]: c["allowed_decisions"] for c in payload["review_configs"]}
-        return [(action, list(allowed[action["name"]])) for action in payload["action_requests"]]
+        return [
+            (action, [one for one in allowed[action["name"]] if one != "edit" or _can_edit(action)])
+            for action in payload["action_requests"]
+        ]
     except (KeyError, TypeError):
         return []
 
@@ -51,6 +54,11 @@ def _decision(kind: str, action: Json) -> Json:
     if kind != "edit":
         return {"type": kind}
     return {"type": kind, "edited_action": {"name": action["name"], "args": _edited(action)}}
+
+
+def _can_edit(action: Json) -> bool:
+    """A question comes with its ids and times blanked out, so they could not be sent back."""
+    return not re.search("<(id|time|thread)>", str(action.get("args")))
 
 
 def _edited(action: Json) -> Json:
@@ -88,7 +96,8 @@ def _inbox_choices(request: Json) -> list[Json]:
         "respond": {"type": "response", "args": "Answered by hand."},
         "edit": {"type": "edit", "args": {"action": action.get("action"), "args": _edited(action)}},
     }
-    return [reply for kind, reply in replies.items() if request["config"].get(f"allow_{kind}")]
+    kinds = [kind for kind in replies if kind != "edit" or _can_edit(action)]
+    return [replies[kind] for kind in kinds if request["config"].get(f"allow_{kind}")]
 
 
 def _listed_options(payload: Json) -> tuple[Json, ...]:

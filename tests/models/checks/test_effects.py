@@ -130,6 +130,13 @@ def test_an_effect_that_no_answer_allows_is_unapproved(rest):
     assert found == ["unapproved-effect: no answer leads to it in pay"]
 
 
+def test_what_an_answer_to_a_stray_question_sets_off_is_not_called_unapproved():
+    made = history(ASKED, resume(2, Question(PAY, 0, "Pay twice?"), "yes"), charges(2))
+    assert said(check_no_unapproved_effect, made) == [
+        "a caller answered a question that no serial order asks"
+    ]
+
+
 def test_an_approval_that_races_a_refusal_allows_the_effect():
     made = history(ASKED, yes(2), resume(3, MAY_PAY, "no"), charges(2), ok(2, PAID), ok(3, UNPAID))
     assert said(check_no_unapproved_effect, made) == []

@@ -1,0 +1,246 @@
+"""With no flags, what the user left out is inferred, and the model's choices are explored."""
+
+import json
+import tomllib
+from pathlib import Path
+from textwrap import dedent
+
+import pytest
+
+from support.commands import load
+from support.small_apps import ACT, approval, subjects
+from thawline import UsageError
+from thawline.fuzz.search.oracle.answers import answers_for
+
+BARE = {"inputs": (), "answers": (), "runs": 12}
+
+GRAPH = """
+import datetime, os, httpx
+from dataclasses import dataclass
+from typing import Literal, TypedDict
+from langchain_anthropic import ChatAnthropic
+from langchain_google_genai import ChatGoogleGenerativeAI
+from langchain_openai import ChatOpenAI
+from langgraph.graph import END, START, MessagesState, StateGraph
+from langgraph.runtime import get_runtime
+from langgraph.types import Command, interrupt
+from pydantic import BaseModel, Field
+
+def act(*what): raise AssertionError("a replaced function ran")
+"""
+
+
+def fuzz(project, source, **options):
+    project.write({"app.py": GRAPH + dedent(source)})
+    return project.check("app.py:graph", **BARE | options)
+
+
+@pytest.mark.parametrize(
+    ("model", "methods"),
+    [
+        (
+            "ChatOpenAI(model='gpt-4o', api_key='k')",
+            ["json_schema", "function_calling", "json_mode"],
+        ),
+        (
+            "ChatAnthropic(model='claude-sonnet-4-5', api_key='k')",
+            ["json_schema", "function_calling"],
+        ),
+        (
+            "ChatGoogleGenerativeAI(model='gemini-2.5-flash', api_key='k')",
+            ["json_schema", "function_calling"],
+        ),
+    ],
+    ids=["openai", "anthropic", "gemini"],
+)
+def test_each_branch_of_a_structured_reply_is_reached(project, model, methods):
+    source = f"""
+        from langchain.agents import create_agent
+        class Route(BaseModel):
+            day: datetime.date
+            cents: int = Field(ge=100)
+            step: Literal["skip", "wait", "pay"]
+        model = {model}
+        def decide(state):
+            routes = [model.with_structured_output(Route, method=m).invoke("hi") for m in {methods}]
+            agent = create_agent(model, [], response_format=Route)
+            routes.append(agent.invoke({{"messages": ["hi"]}})["structured_response"])
+            if all(route.step == "pay" for route in routes):
+                act()
+        graph = StateGraph(MessagesState).add_node(decide).add_edge(START, "decide")
+        """
+    fuzz(project, source, faults="none", runs=4, **ACT).assert_passed()
+
+
+ROUTER = """
+    class Next(BaseModel):
+        who: Literal["payer", "nobody"]
+    model = ChatOpenAI(model="any", api_key="k").with_structured_output(Next)
+    def route(state):
+        return Command(goto="payer" if model.invoke("hi").who == "payer" else END)
+    def payer(state):
+        act()
+    graph = StateGraph(MessagesState).add_node(route).add_node(payer)
+    graph.add_edge(START, "route").add_edge("payer", "route")
+    """
+
+
+def test_a_reply_that_would_loop_for_ever_is_given_once(project):
+    report = fuzz(project, ROUTER, contract="at-most-once", max_findings=1, **ACT)
+    assert subjects(report) == {"act"}
+    assert load(report.findings[0].case)["conversation"][0]["until"] == 1
+
+
+def test_replies_can_address_a_schema(project):
+    report = fuzz(project, ROUTER, replies={"Next": {"who": "nobody"}}, faults="none", **ACT)
+    assert report.verdict == "inconclusive" and "`act`" in report.reason
+
+
+def test_replies_can_address_a_node(project):
+    source = """
+        def first(state):
+            assert ChatOpenAI(api_key="k").invoke("hi").content == "Done."
+        def second(state):
+            assert ChatOpenAI(api_key="k").invoke("hi").content == "mine"
+        graph = StateGraph(MessagesState).add_sequence([first, second]).add_edge(START, "first")
+        """
+    fuzz(project, source, replies={"second": ["mine"]}, faults="none", runs=2).assert_passed()
+
+
+def test_what_is_inferred_can_be_pasted(project, shared_command):
+    project.write({"langgraph.json": '{"graphs": {"mail": "./app.py:graph"}}'})
+    source = """
+        class State(TypedDict):
+            mail: dict
+            sent: bool
+        @dataclass
+        class Context:
+            user: str
+            thread_id: str = ""
+            tone: str = "warm"
+        KEY = os.environ["MAIL_API_KEY"]
+        def send(state, config):
+            assert get_runtime().context.thread_id == config["configurable"]["thread_id"]
+            assert "sent" not in state
+            found = httpx.get("https://mail.example/people").json()["results"]
+            if interrupt(f"Write to {state['mail']['to']}?")["approved"]:
+                httpx.post("https://mail.example/send")
+        graph = StateGraph(State, context_schema=Context).add_node(send).add_edge(START, "send")
+        """
+    project.write({"app.py": GRAPH + dedent(source)})
+    code, printed = shared_command("fuzz --seed 1 --runs 10 --max-findings 1")
+    assert code == 1 and "duplicate-effect: POST mail.example/send" in printed, printed
+    table = dedent(printed.partition("pyproject.toml:\n")[2].partition("\nduplicate-effect")[0])
+    assert tomllib.loads(table)["tool"]["thawline"] == {
+        "input": [{"mail": {"to": "example"}}],
+        "answer": [{"approved": True}, {"approved": False}],
+        "http": ['GET mail.example/people={"results": []}'],
+        "env": {"MAIL_API_KEY": "xxx"},
+        "context": {"user": "example", "thread_id": "{thread_id}"},
+    }
+    assert shared_command("replay .thawline")[0] == 1
+    Path("pyproject.toml").write_text(table)
+    code, printed = shared_command("fuzz --seed 1 --runs 10 --max-findings 1")
+    assert (code, "Inferred" in printed) == (1, False)
+
+
+@pytest.mark.parametrize("test", ["== 'yes'", "", "== 'approve'"])
+def test_a_plain_question_gets_the_yes_that_it_wants(project, test):
+    project.write({"app.py": approval(f"if state['answer'] {test}: act()")})
+    report = project.check("app.py:graph", max_findings=1, **BARE, **ACT)
+    assert subjects(report) == {"act"}
+
+
+def test_a_question_that_no_guess_answers_needs_an_answer(project):
+    project.write({"app.py": approval("if state['answer'] == 'open sesame': act()")})
+    with pytest.raises(UsageError, match="needs an --answer"):
+        project.check("app.py:graph", **BARE, **ACT)
+
+
+@pytest.mark.parametrize("wrap", ["[{}]", "{}"])
+def test_each_reply_of_the_agent_inbox_is_given(wrap):
+    allows = {f"allow_{kind}": True for kind in ("accept", "ignore", "respond", "edit")}
+    request = {"action_request": {"action": "mail", "args": {"to": "Ada"}}, "config": allows}
+    answers = answers_for(json.loads(wrap.replace("{}", json.dumps(request))), ())
+    replies = [answer[0] if wrap == "[{}]" else answer for answer in answers]
+    assert [reply["type"] for reply in replies] == ["accept", "ignore", "response", "edit"]
+    assert replies[-1]["args"] == {"action": "mail", "args": {"to": "Ada-edited"}}
+
+
+def test_an_effect_returns_what_its_annotation_says(project):
+    top = """
+        from pydantic import BaseModel
+        def pay() -> "Receipt | None": raise AssertionError
+        class Receipt(BaseModel):
+            number: int
+        """
+    project.fuzz("pay().number + 1", top, effects=["app.py:pay"], faults="none").assert_passed()
+
+
+def test_each_graph_of_a_project_is_fuzzed(project, shared_command):
+    graphs = {"safe": "./safe.py:make", "racy": "./racy.py:make", "broken": "./racy.py:gone"}
+    factory = "\nfrom langchain_core.runnables import RunnableConfig\n"
+    project.write(
+        {
+            "langgraph.json": json.dumps({"graphs": graphs}),
+            "safe.py": approval("pass") + factory + "def make(c: RunnableConfig): return graph",
+            "racy.py": approval("import httpx; httpx.post('https://pay.example/')")
+            + "def make(config, rt: 'ServerRuntime'): return rt.store and graph",
+        }
+    )
+    code, printed = shared_command('fuzz --answer "yes" --seed 1 --runs 8 --json all.json')
+    assert code == 1 and "broken: INCONCLUSIVE" in printed and "racy: FAIL" in printed
+    assert "POST pay.example/" in {one["subject"] for one in load("all.json")["findings"]}
+
+
+TOOLS = """
+    import httpx
+    from langgraph.types import Command
+    from langchain_core.messages import ToolMessage
+    from langchain.tools import ToolRuntime
+    @tool
+    def a_note(text: str):
+        "Keep a note."
+        return "kept"
+    @tool
+    def look_up(name: str):
+        "Look something up."
+        return httpx.get("https://wiki.example/").text
+    @tool
+    def hand_off(runtime: ToolRuntime):
+        "Hand over."
+        said = ToolMessage("over", tool_call_id=runtime.tool_call_id)
+        return Command(goto="model", update={"messages": [said]})
+    @tool
+    def wire(cents: int):
+        "Send money."
+        return "sent"
+    asking = HumanInTheLoopMiddleware({"wire": True})
+    agent = create_agent(model, [a_note, look_up, hand_off, wire], middleware=[asking])
+    """
+
+
+def test_the_approved_action_comes_first(project):
+    assert subjects(project.fuzz_agent(TOOLS, max_findings=1, runs=40)) == {"wire"}
+
+
+def test_handoffs_and_tools_that_only_read_are_no_effects(project):
+    report = project.fuzz_agent(TOOLS, contract="at-most-once", runs=40)
+    assert subjects(report) == {"a_note", "wire"}
+
+
+def test_one_race_is_told_once(shared_command):
+    _, printed = shared_command("fuzz approval --seed 1 --runs 20 --json r.json")
+    assert printed.count("worker A  ") == 1 and printed.count("  Also ") == 2
+    assert len(load("r.json")["findings"]) == 3 == len(list(Path(".thawline").glob("*.json")))
+
+
+def test_a_second_message_is_preferred_to_a_continue(project):
+    source = """
+        def reply(state):
+            return {"messages": [ChatOpenAI(api_key="k").invoke(state["messages"])]}
+        graph = StateGraph(MessagesState).add_node(reply).add_edge(START, "reply")
+        """
+    report = fuzz(project, source, max_findings=1, runs=30)
+    assert "Hello again" in report.findings[0].story
+    assert "invoke(None)" not in report.findings[0].story
