@@ -10,6 +10,7 @@ from typing import Any
 
 import langgraph.types
 from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.serde.types import RESUME
 from langgraph.errors import EmptyChannelError
 from langgraph.pregel._io import map_command
 from langgraph.types import Command, Interrupt
@@ -39,7 +40,36 @@ def belongs_to_a_task(config: RunnableConfig) -> bool:
     return "__pregel_task_id" in config["configurable"]
 
 
+def answers_used(config: RunnableConfig) -> int:
+    """How many calls of `interrupt()` have returned in the task that has this config."""
+    scratchpad = config.get("configurable", {}).get("__pregel_scratchpad")
+    return min(_count(scratchpad.interrupt_counter), len(scratchpad.resume)) if scratchpad else 0
+
+
+def pass_over_answers(config: RunnableConfig, count: int) -> None:
+    """Use up the task's next answers, as so many calls of `interrupt()` would, but never ask."""
+    configurable = config.get("configurable", {})
+    scratchpad = configurable.get("__pregel_scratchpad")
+    if scratchpad is None:
+        return
+    for _ in range(count):
+        if _count(scratchpad.interrupt_counter) >= len(scratchpad.resume):
+            if (answer := scratchpad.get_null_resume(True)) is None:
+                return
+            scratchpad.resume.append(answer)
+        scratchpad.interrupt_counter()
+        configurable["__pregel_send"]([(RESUME, scratchpad.resume)])
+
+
+def _count(counter: Any) -> int:
+    """To call one of LangGraph's counters would advance it."""
+    advance = counter._counter
+    return int(repr(advance.__self__).removeprefix("count(")[:-1]) if advance else 0
+
+
 class RunningTask:
+    """What a task's config says of it, as it runs."""
+
     def __init__(self, configurable: Mapping[str, Any]) -> None:
         self.checkpoint_ids: Mapping[str, str] = configurable["checkpoint_map"]
         """By namespace: what this task and each ancestor started from."""
@@ -59,9 +89,8 @@ class RunningTask:
 
     @property
     def calls_made(self) -> int:
-        """Its `@task` calls, over all attempts. To ask the counter would advance it."""
-        advance = self._scratchpad.call_counter._counter
-        return int(repr(advance.__self__).removeprefix("count(")[:-1]) if advance else 0
+        """Its `@task` calls, over all attempts."""
+        return _count(self._scratchpad.call_counter)
 
     @property
     def answers(self) -> list[Any]:

@@ -64,7 +64,7 @@ async def recognise_request(mode: Mode, call: Call) -> None:
 
 
 def _replay(call: Call, snapshot: StateSnapshot) -> None:
-    """Swap in a graph that only gives `snapshot`, so that it comes in whatever form was asked for."""
+    """Swap in a graph that only gives `snapshot`, in whatever form was asked for."""
     outputs = call.graph.output_channels
     schema: Any = object
     values = snapshot.values

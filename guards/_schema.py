@@ -52,6 +52,7 @@ _REVISION_1 = """
     ALTER TABLE thawline_answers ADD COLUMN caller text;
     ALTER TABLE thawline_claims
         ADD COLUMN token text,
+        ADD COLUMN answers_used int NOT NULL DEFAULT 0,
         ADD COLUMN raised boolean NOT NULL DEFAULT false;
     CREATE INDEX thawline_claims_thread_id ON thawline_claims (thread_id)
         WHERE thread_id IS NOT NULL;

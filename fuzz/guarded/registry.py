@@ -9,3 +9,13 @@ GUARDS: dict[str, str] = {
     "fence": "thawline.fuzz.guarded.shipped:FenceGuarding",
     "once": "thawline.fuzz.guarded.shipped:OnceGuarding",
 }
+
+
+def assumption(guard: str) -> str | None:
+    """What the guard needs of the outside world, and a run takes for granted."""
+    if guard != "once":
+        return None
+    return (
+        "--guard once gave each effect an idempotency key, and each receiver was taken to drop a"
+        " repeat of it. An effect whose receiver takes no key can still happen twice"
+    )

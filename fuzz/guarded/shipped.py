@@ -17,18 +17,20 @@ class FenceGuarding(Adapter[Fence]):
 
 
 class ClaimGuarding(Adapter[Claim]):
+    """A tool may call `interrupt()`. One that acts before it does so is a finding."""
+
     guard_class = Claim
 
     def input_of(self, request: Request) -> Any:
         return request.graph_input()
 
     def effect(self, name: str, arguments: Any, perform: Callable[[str | None], Any]) -> Any:
-        return self.guard.run(name, lambda: perform(None))
+        return self.guard.run(name, lambda: perform(None), asks_first=True)
 
     async def aeffect(
         self, name: str, arguments: Any, perform: Callable[[str | None], Awaitable[Any]]
     ) -> Any:
-        return await self.guard.arun(name, lambda: perform(None))
+        return await self.guard.arun(name, lambda: perform(None), asks_first=True)
 
 
 class OnceGuarding(Adapter[Once]):

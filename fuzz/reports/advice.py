@@ -43,6 +43,13 @@ def guard_for(case: Case) -> str | None:
     return next((guard for guard in candidates if guard != case.target.guard), None)
 
 
+def proviso(case: Case) -> str:
+    """What the advised guard needs in order to stop the case."""
+    is_duplicate = case.finding is not None and case.finding.anomaly == "duplicate-effect"
+    needs_key = is_duplicate and guard_for(case) == "once"
+    return ", if the receiver takes an idempotency key" * needs_key
+
+
 def remedy(case: Case) -> str | None:
     """What to change in the app, where the fault lies there."""
     assert case.finding is not None

@@ -9,7 +9,7 @@ from pathlib import Path
 from rich.text import Text
 
 from thawline.fuzz.cases.case import Case, Line
-from thawline.fuzz.reports.advice import MEANINGS, guard_for, remedy
+from thawline.fuzz.reports.advice import MEANINGS, guard_for, proviso, remedy
 from thawline.models.graph.describe import describe
 from thawline.models.graph.program_json import from_json
 
@@ -71,9 +71,11 @@ def _commands(case: Case, path: Path) -> Iterator[Text]:
     yield Text.assemble((_label("Replay"), "bold"), command)
     guard = guard_for(case) if case.finding else None
     if guard and case.target.handlers:  # `--guard` cannot reach inside them.
-        yield Text.assemble((_label("Guard"), "bold"), f"Use `{guard}` in the handlers to stop it.")
+        advice = f"Use `{guard}` in the handlers to stop it{proviso(case)}."
+        yield Text.assemble((_label("Guard"), "bold"), advice)
     elif guard:
-        yield Text.assemble((_label("Guard"), "bold"), f"`{guard}` should stop it. To check:")
+        advice = f"`{guard}` should stop it{proviso(case)}. To check:"
+        yield Text.assemble((_label("Guard"), "bold"), advice)
         yield Text(f"{_label('')}{command} --guard {guard}")
     elif case.finding and not remedy(case):
         yield Text.assemble((_label("Guard"), "bold"), "No guard of thawline's claims to stop it.")

@@ -16,6 +16,7 @@ from thawline.fuzz.cases.store import path_for
 from thawline.fuzz.driver.engine import Played
 from thawline.fuzz.driver.lab import Lab, Stopped
 from thawline.fuzz.errors import EngineError, Inconclusive, SandboxLost, UsageError
+from thawline.fuzz.guarded.registry import assumption
 from thawline.fuzz.search.acquaintance import AppFails
 from thawline.fuzz.search.budget import Budget
 from thawline.fuzz.search.coverage import Coverage
@@ -439,6 +440,8 @@ class Campaign:
                 self._floor.add_stopped_connections()
         for name in self._floor.unused_skips() if self._has_floor else ():
             self._emit(Notice(f"--skip {name} names nothing that this search was to test"))
+        if self._coverage.effects and (assumed := assumption(explorer.plan.target.guard)):
+            self._emit(Notice(assumed))
         if printed := explorer.lab.take_output().strip():
             line = printed.splitlines()[0]
             self._emit(Notice(f"the target printed: {line[:200]}{'…' * (len(line) > 200)}"))

@@ -16,13 +16,14 @@ from thawline.fuzz.cases.recording import record_case
 from thawline.fuzz.driver.engine import Played
 from thawline.fuzz.driver.lab import Lab, Stopped
 from thawline.fuzz.errors import Inconclusive, UsageError
+from thawline.fuzz.guarded.registry import assumption
 from thawline.fuzz.postgres.server import find_pgbouncer
-from thawline.fuzz.search.events import Conclusion, Emit, Finished, Found, Replayed
+from thawline.fuzz.search.events import Conclusion, Emit, Finished, Found, Notice, Replayed
 from thawline.fuzz.search.explorer import Explorer
 from thawline.fuzz.search.plan import Plan
 from thawline.fuzz.withholding import WITHHELD
 from thawline.models.anomalies import Finding
-from thawline.models.history import Waiting
+from thawline.models.history import EffectRan, Waiting
 from thawline.models.moves import Disturb, Move, Resume, Schedule
 
 _NEARBY_MAX = 150
@@ -81,6 +82,9 @@ def _replay(
             if first_failure is None and replays[-1].result == "reproduced":
                 first_failure = time.monotonic() - began
             emit(replays[-1])
+    guards = {one.now.target.guard for one in replays if one.now and one.now.ledger}
+    for assumed in filter(None, map(assumption, sorted(guards))):
+        emit(Notice(assumed))
     verdict, reason = _conclude(replays, as_recorded, complete=len(replays) == len(cases))
     return Finished(
         verdict,
@@ -153,6 +157,8 @@ def replay_case(explorer: Explorer, path: Path, case: Case) -> Replayed:
         return Replayed(path, case, "fixed" if case.finding else "passed", match, now)
 
     played, now = attempt(schedule.moves)
+    if not now.finding and (dropped := _dropped_effect(played, case, explorer.plan)):
+        return Replayed(path, case, "diverged", f"`{dropped}` no longer runs at all", now)
     is_exact = len(played.moves) == len(case.moves)
     # In an app that has changed, the old labels may all exist and name other moments.
     if is_exact and (now.finding or not case.finding or _has_new_guard(case, explorer.plan)):
@@ -174,6 +180,19 @@ def replay_case(explorer: Explorer, path: Path, case: Case) -> Replayed:
 
 def _has_new_guard(case: Case, plan: Plan) -> bool:
     return (plan.target.guard, plan.target.saver) != (case.target.guard, case.target.saver)
+
+
+def _dropped_effect(played: Played, case: Case, plan: Plan) -> str | None:
+    """The undisturbed runs have the guard too, so they would not miss an effect that it skips."""
+    finding = case.finding
+    if (
+        not finding
+        or finding.anomaly != "duplicate-effect"
+        or plan.target.guard == case.target.guard
+    ):
+        return None
+    ran = {event.effect.name for event in played.history.events if isinstance(event, EffectRan)}
+    return None if finding.subject in ran else finding.subject
 
 
 def _same_failure(case: Case, findings: list[Finding]) -> Finding | None:

@@ -161,3 +161,64 @@ def test_the_apps_own_retry_loop_does_not_get_a_second_claim(sync_stage, chain):
     with pytest.raises(AmbiguousEffect, match="business key"):
         sync_stage.worker(Claim, build).invoke({"log": []})
     assert tries == [1]
+
+
+def test_an_effect_that_asks_first_runs_on_the_resume_and_keeps_its_answer(stage, chain):
+    paid = []
+
+    def build(worker):
+        def pay():
+            paid.append(interrupt("how much?"))
+            return "paid"
+
+        def node(state):
+            return [worker.guard.run("pay", pay, asks_first=True), interrupt("receipt?")]
+
+        return chain(node=node).compile(worker.saver)
+
+    worker = stage.worker(Claim, build)
+    (second,) = worker.answer(worker.ask({"log": []}), 5)["__interrupt__"]
+
+    assert worker.answer(second, "by mail") == {"log": [["paid", "by mail"]]}
+    assert paid == [5]
+
+
+@pytest.mark.parametrize("by_id", [True, False])
+def test_an_answer_sent_again_after_a_failure_does_not_reach_the_next_question(stage, chain, by_id):
+    paid = []
+
+    def build(worker):
+        def node(state):
+            worker.guard.run("pay", lambda: paid.append(interrupt("how much?")), asks_first=True)
+            return interrupt("receipt?")
+
+        return chain(node=node).compile(worker.saver)
+
+    worker = stage.worker(Claim, build)
+    first = worker.ask({"log": []})
+    resume = Command(resume={first.id: 5} if by_id else 5)
+    worker.before_save = lambda *_: 1 / 0
+    with pytest.raises(ZeroDivisionError):
+        worker.invoke(resume)
+    worker.before_save = lambda *_: None
+    second = worker.ask(resume)
+
+    assert (second.value, paid) == ("receipt?", [5])
+    assert worker.answer(second, "by mail") == {"log": ["by mail"]}
+
+
+def test_an_effect_that_may_have_acted_before_asking_is_an_error_and_stays_claimed(stage, chain):
+    paid = []
+
+    def build(worker):
+        def node(state):
+            return worker.guard.run("pay", lambda: paid.append(1) or interrupt("receipt?"))
+
+        return chain(node=node).compile(worker.saver)
+
+    worker = stage.worker(Claim, build)
+    with pytest.raises(RuntimeError, match="asks_first=True"):
+        worker.invoke({"log": []})
+    with pytest.raises(ResultUnavailable):
+        worker.invoke(None)
+    assert paid == [1]

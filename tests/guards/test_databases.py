@@ -50,7 +50,7 @@ def approve_on_many_threads(stage, chain, guard):
 
     worker, calls = stage.worker(guard, build), []
     for order in range(4):
-        config = {"configurable": {"thread_id": order}}
+        config = {"configurable": {"thread_id": str(order)}}
         (question,) = worker.invoke({"log": [order]}, config)["__interrupt__"]
         calls += [stage.start(worker.answer, question, "yes", config=config) for _ in range(4)]
     assert {type(call.exception()) for call in calls} <= {type(None), NotAccepted}

@@ -241,11 +241,11 @@ def test_a_result_that_is_queued_behind_an_effect_is_stored_before_it(sync_stage
 
         @entrypoint(worker.saver)
         def main(_):
-            # With one thread in the pool, the quote's save would wait for `pay` to end.
+            # `main` has one of two threads, so the quote's save would wait for `pay` to end.
             return [future.result() for future in (quote(), pay())]
 
         return main
 
     worker = sync_stage.worker(Once, build)
 
-    assert worker.invoke("order", {**worker.config, "max_concurrency": 1}) == [5, 1]
+    assert worker.invoke("order", {**worker.config, "max_concurrency": 2}) == [5, 1]

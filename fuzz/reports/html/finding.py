@@ -6,7 +6,7 @@ from shlex import quote
 from xml.etree.ElementTree import Element
 
 from thawline.fuzz.cases.case import Case
-from thawline.fuzz.reports.advice import MEANINGS, guard_for, remedy
+from thawline.fuzz.reports.advice import MEANINGS, guard_for, proviso, remedy
 from thawline.fuzz.reports.failure import setting
 from thawline.fuzz.reports.html.tags import Content, definitions, tag
 from thawline.fuzz.reports.html.timeline import legend, steps_of, timeline
@@ -84,7 +84,8 @@ def _facts(case: Case, path: Path) -> Iterator[tuple[str, Content]]:
     command = f"thawline replay {quote(str(path))}"
     yield "Replay", tag("code", command)
     if case.finding and (guard := guard_for(case)):
-        yield "Guard", (f"{guard} should stop it: ", tag("code", f"{command} --guard {guard}"))
+        advice = f"{guard} should stop it{proviso(case)}: "
+        yield "Guard", (advice, tag("code", f"{command} --guard {guard}"))
 
 
 def _lines(lines: Iterator[str]) -> Element:

@@ -1,0 +1,63 @@
+"""What `--guard` does to a user's app, and what a pass with it says."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+import thawline
+from support.runs import CORPUS, corpus_case
+from thawline.fuzz.api import lending
+from thawline.fuzz.cases.store import read_case
+from thawline.fuzz.reports.failure import report
+from thawline.fuzz.search.events import Notice
+from thawline.fuzz.search.replay import replay
+
+APPS = Path(__file__).with_name("asking_tool.py")
+ASKED = {"inputs": [{"messages": [{"role": "user", "content": "Tidy up."}]}], "answers": ["yes"]}
+RACE = thawline.Schedule().invoke().resume("A", "yes").freeze("effect").resume("B", "yes")
+
+
+@pytest.fixture
+def check(lab, monkeypatch, tmp_path):
+    monkeypatch.setattr(lending, "open_lab", lambda: lab)
+    defaults = ASKED | {"corpus": tmp_path, "seed": 1, "contract": "at-most-once"}
+    return lambda **options: thawline.check(f"{APPS}:graph", **defaults | options)
+
+
+def replayed(lab, case, guard):
+    def adjust(plan, path):
+        return replace(plan, target=replace(plan.target, guard=guard))
+
+    events = []
+    end = replay(lab, [(CORPUS, case)], adjust, events.append)
+    return end, [event.text for event in events if isinstance(event, Notice)]
+
+
+@pytest.mark.parametrize(("guard", "result"), [("claim", "fixed"), (f"{APPS}:Skips", "diverged")])
+def test_a_case_is_fixed_only_if_its_tool_still_runs_after_asking(lab, check, guard, result):
+    (finding,) = check(schedule=RACE).findings
+    end, _ = replayed(lab, read_case(finding.case), guard)
+
+    assert end.replays[0].result == result
+    assert len(end.replays[0].now.ledger) == (result == "fixed")
+
+
+@pytest.mark.parametrize("guard", ["once", "advisory-lock"])
+def test_a_pass_that_rests_on_the_receiver_says_so(lab, check, guard):
+    searched = check(guard=guard, faults="none", runs=2)
+    end, notes = replayed(lab, corpus_case("approval-double-deletion"), guard)
+
+    assert (searched.verdict, end.verdict) == ("pass", "pass")
+    for said in (searched.notes, notes):
+        assert ("takes no key can still happen twice" in " ".join(said)) == (guard == "once")
+
+
+@pytest.mark.parametrize(
+    ("name", "says_so"), [("approval-crash", True), ("chat-clock-skew", False)]
+)
+def test_the_advice_to_use_once_names_what_it_needs(name, says_so):
+    text = report(corpus_case(name), CORPUS, 100).plain
+
+    assert "`once` should stop it" in text
+    assert ("if the receiver takes an idempotency key" in text) == says_so
