@@ -23,6 +23,8 @@ class App:
     answers: Callable[[Json], tuple[Json, ...]]
     """What a caller may answer to a payload. The first is the default, and leads to the end."""
     askings_max: int | None = None
+    needs: str | None = None
+    """A package that it imports, and that a plain install lacks."""
 
 
 def _yes_or_no(payload: Json) -> tuple[Json, ...]:
@@ -104,6 +106,7 @@ APPS: dict[str, App] = {
         inputs=(_user_says("Refund orders A and B."),),
         reference=GraphModel(specs.agent()),
         answers=_mixed_decisions,
+        needs="langchain",
     ),
 }
 

@@ -40,6 +40,7 @@ from thawline.models.moves import (
 from thawline.models.reference import Reference, Script
 
 _NUMBERS = re.compile(r" \(step -?\d+\)| #\d+")
+_OTHER_ANSWERS_MAX = 8
 _NO_SECOND_CALL = "no second call can be sent; give the handlers a `proceed`, or --skip {}"
 
 
@@ -124,6 +125,9 @@ class Opening:
                 first_node = next((gate for gate in gates if gate.startswith("node ")), None)
                 if first_node and self._is_first(goal := question_race(question), ""):
                     self._plan_race(goal, before, first_node)
+                    if "overlap" in self._faults:
+                        disagree = partial(self._race_other_answers, before, first_node)
+                        self._add(_Rank.BEYOND_THE_FLOOR, disagree)
 
     def _is_first(self, goal: Goal, gate: str) -> bool:
         is_first = (goal, gate) not in self._planned
@@ -167,6 +171,21 @@ class Opening:
         options = self._explorer.options(verdict)
         others = [options[rule][0] for rule in ("resume", "continue", "invoke") if rule in options]
         return bool(others) and bool(self._explorer.visit(_then(held, others[0])))
+
+    def _race_other_answers(self, before: Schedule, gate: str) -> None:
+        """Callers who disagree send one step down two routes, which equal answers never do."""
+        held, last = _then(before, Disturb("freeze", gate)), before.moves[-1]
+        if not isinstance(last, Resume):
+            return
+        others = [
+            move
+            for move in self._explorer.options(self._explorer.visit(held)).get("resume", [])
+            if isinstance(move, Resume)
+            and (move.worker, move.by_id) == ("B", last.by_id)
+            and move.replies != last.replies
+        ]
+        for move in others[:_OTHER_ANSWERS_MAX]:
+            self._add(_Rank.BEYOND_THE_FLOOR, partial(self._explorer.visit, _then(held, move)))
 
     def _walk(self, path: Schedule, goals: set[Goal] | None) -> None:
         """One that adds nothing to the floor can wait."""

@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from importlib.util import find_spec
 
 from thawline.fuzz.apps.catalog import APPS
 from thawline.fuzz.errors import UsageError
@@ -53,6 +54,8 @@ def check_names(target: Target) -> None:
         if target.app.endswith(".py"):
             raise UsageError(f"name the graph in that file, as {target.app}:graph")
         check_name("app", target.app, (*APPS, GENERATED), ", or path/to/file.py:name")
+        if (app := APPS.get(target.app)) and app.needs and not find_spec(app.needs):
+            raise UsageError(f"the app `{target.app}` needs a package: pip install {app.needs}")
         if target != Target(target.app, target.guard, target.saver):
             raise UsageError(
                 f"`{target.app}` is a built-in app; --input, --effect and the like are for your own"

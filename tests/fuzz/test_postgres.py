@@ -8,7 +8,7 @@ import pytest
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from support.labs import Bench
-from support.runs import CORPUS, RACE, effect_calls
+from support.runs import CORPUS, RACE, effect_calls, planted
 from thawline.fuzz.driver.lab import in_lab
 from thawline.fuzz.errors import UsageError
 from thawline.fuzz.postgres import server as servers
@@ -48,8 +48,8 @@ def test_dsn_leaves_what_was_there_untouched(dsn, mode):
 
 @pytest.mark.skipif(servers.find_pgbouncer() is None, reason="PgBouncer is not installed")
 def test_transaction_pooling_defeats_a_session_lock(bench):
-    direct, _ = bench.play("approval", *RACE, guard="advisory-lock")
-    pooled, _ = bench.play("approval", *RACE, guard="advisory-lock", pgbouncer=True)
+    direct, _ = bench.play("approval", *RACE, guard=planted("SessionLock"))
+    pooled, _ = bench.play("approval", *RACE, guard=planted("SessionLock"), pgbouncer=True)
     assert (effect_calls(direct), effect_calls(pooled)) == ([2], [3, 2])
 
 

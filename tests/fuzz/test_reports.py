@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from support.runs import ASK, DELETION, LAST_PUT, RACE, answer, planted
+from support.runs import ASK, LAST_PUT, RACE, answer, planted
 from thawline.fuzz.cases.recording import record_case
 from thawline.fuzz.reports.failure import report
 from thawline.fuzz.search.plan import Plan
@@ -28,7 +28,7 @@ STORIES = {
         "none",
         (ASK, answer(2), Disturb("freeze", LAST_PUT), Delete(3, "B")),
     ),
-    "lost-effect": ("approval", "claim", (ASK, answer(2), Disturb("crash", DELETION))),
+    "lost-effect": ("approval", planted("SkipsEffects"), (ASK, answer(2))),
     "unapproved-effect": ("approval", planted("DeletesAnother"), (ASK, answer(2, value="no"))),
     "state-mismatch": ("approval", planted("ReturnsNothing"), (ASK, answer(2))),
     "stuck-thread": ("approval", planted("ChokesOnAnswers"), (ASK,)),

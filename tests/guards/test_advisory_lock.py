@@ -91,10 +91,9 @@ def test_calls_that_wait_leave_the_pool_to_other_threads(stage, approval):
 
 
 def test_a_pool_with_no_connection_to_spare_refuses(sync_stage, approval):
-    pause = sync_stage.pause()
+    pause, sync_stage.pool_options = sync_stage.pause(), {"max_size": 1}
     worker = sync_stage.worker(AdvisoryLock, approval(pause))
     sync_stage.freeze(pause, worker.answer, worker.ask({"log": []}), "yes")
-    worker.source.resize(1, 1)
     worker.source.timeout = 0.01
 
     with pytest.raises(NotAccepted, match="could not lock"):

@@ -1,5 +1,6 @@
 """What `--guard` does to a user's app, and what a pass with it says."""
 
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,11 +10,17 @@ import thawline
 from support.runs import CORPUS, corpus_case
 from thawline.fuzz.api import lending
 from thawline.fuzz.cases.store import read_case
+from thawline.fuzz.errors import UsageError
 from thawline.fuzz.reports.failure import report
+from thawline.fuzz.search.budget import Budget
+from thawline.fuzz.search.campaign import Campaign
 from thawline.fuzz.search.events import Notice
+from thawline.fuzz.search.plan import Plan
 from thawline.fuzz.search.replay import replay
+from thawline.fuzz.targets.target import Target, check_names
 
 APPS = Path(__file__).with_name("asking_tool.py")
+OLD_KEYS = Path(__file__).with_name("old_keys.py")
 ASKED = {"inputs": [{"messages": [{"role": "user", "content": "Tidy up."}]}], "answers": ["yes"]}
 RACE = thawline.Schedule().invoke().resume("A", "yes").freeze("effect").resume("B", "yes")
 
@@ -61,3 +68,24 @@ def test_the_advice_to_use_once_names_what_it_needs(name, says_so):
 
     assert "`once` should stop it" in text
     assert ("if the receiver takes an idempotency key" in text) == says_so
+
+
+@pytest.mark.parametrize(
+    ("guard", "found"), [(f"{OLD_KEYS}:OldClaim", ["duplicate-effect"]), ("claim", [])]
+)
+def test_the_search_finds_that_a_rejection_renumbers_keys_of_format_1(
+    bench, tmp_path, guard, found
+):
+    pytest.importorskip("langchain")
+    explorer = bench.explorer(Plan(Target("agent", guard), contract="at-most-once"))
+    budget = Budget(seed=1, seconds=None, runs=25, findings=1, corpus=tmp_path)
+    end = Campaign(explorer, budget, lambda event: None).run()
+
+    assert [each.case.finding.anomaly for each in end.findings] == found
+    assert end.verdict == ("fail" if found else "pass")
+
+
+def test_the_agent_app_names_the_package_that_it_lacks(monkeypatch):
+    monkeypatch.setitem(sys.modules, "langchain", None)
+    with pytest.raises(UsageError, match="pip install langchain"):
+        check_names(Target("agent"))

@@ -1,11 +1,8 @@
 """`Once` without one of its parts. Give each as `--guard tests/guards/weakened.py:NAME`."""
 
-from dataclasses import replace
-
 from thawline.fuzz.guarded.shipped import OnceGuarding
 from thawline.guards import Fence, Once
 from thawline.guards._answers import Answers
-from thawline.guards._keys import key_of
 from thawline.guards._leases import Leases
 from thawline.guards._tips import Tips
 
@@ -103,15 +100,3 @@ class NoWalkByLinks(Once):
     """Leaves it to the saver to find a checkpoint's ancestors, which it does by their ids."""
 
     _get_delta_channel_history = Fence._get_delta_channel_history
-
-
-@guarding
-class NoToolCallPosition(Once):
-    """Keys as they were in format 1: a tool call goes by its `Send`, and no origin is checked."""
-
-    async def _key_of(self, effect):
-        marks = {
-            namespace: replace(mark, history=replace(mark.history, key_format=1))
-            for namespace, mark in (await self._stored_marks(effect)).items()
-        }
-        return key_of(effect.run.call.thread_id, effect.step, effect.name, effect.number, marks)

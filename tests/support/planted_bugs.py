@@ -1,5 +1,7 @@
 """Guards that are wrong on purpose, for the anomalies that no built-in app shows."""
 
+import psycopg
+
 from thawline.fuzz.worker.guarding import Guarding
 from thawline.fuzz.worker.world import perform
 from thawline.guards import NotAccepted
@@ -28,3 +30,20 @@ class ChokesOnAnswers(Guarding):
 class RefusesEverything(Guarding):
     def call(self, graph, request):
         raise NotAccepted("closed")
+
+
+class SkipsEffects(Guarding):
+    def effect(self, name, arguments, perform):
+        return None
+
+
+class SessionLock(Guarding):
+    """Sound on a direct connection. Behind a pooler, two clients can share the session."""
+
+    def call(self, graph, request):
+        with psycopg.connect(self.dsn, **self.connect_options) as connection:
+            connection.execute("SELECT pg_advisory_lock(1)")
+            try:
+                return super().call(graph, request)
+            finally:
+                connection.execute("SELECT pg_advisory_unlock(1)")
