@@ -178,7 +178,9 @@ class EffectGuard(SaverGuard):
             namespace = namespace_of(config)
             run.progress.namespaces.add(namespace)
             if step := run.tree.step_of(config):
-                step.subgraph_number(namespace)  # A finished subgraph starts no task to count.
+                # A finished subgraph starts no task to count. Its config is that of its caller,
+                # but a retry reuses only the numbers of the run that failed.
+                (step.latest_child or step).subgraph_number(namespace)
             if saved:
                 _note_loaded(run, saved)
         return saved

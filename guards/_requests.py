@@ -10,7 +10,7 @@ from typing import Any, TypedDict
 from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.errors import GraphInterrupt
 from langgraph.graph import START, StateGraph
-from langgraph.types import StateSnapshot
+from langgraph.types import Command, StateSnapshot
 
 from thawline.guards._call import Call, with_configurable
 from thawline.guards._fingerprints import digest, fingerprint
@@ -77,7 +77,8 @@ def _replay(call: Call, snapshot: StateSnapshot) -> None:
     def reply(state: Any) -> Any:
         if snapshot.interrupts:
             raise GraphInterrupt(snapshot.interrupts)
-        return values if isinstance(outputs, str) else None
+        # Returned as it is, a reply of None would be taken for no update.
+        return Command(update=[("__root__", values)]) if isinstance(outputs, str) else None
 
     builder = StateGraph(schema).add_node("replay", reply).add_edge(START, "replay")
     stand_in = builder.compile(checkpointer=False, name=call.graph.get_name())

@@ -132,6 +132,7 @@ class TaskTree(BaseCallbackHandler):
 
 def _child(parent: Step, input: Any, tags: list[str] | None) -> Step:
     step = Step(parent.scope, parent, input, parent.scope.task.running.calls_made)
+    parent.latest_child = step
     if parent.failed_children and any(tag.startswith(_RETRY_TAG) for tag in tags or ()):
         step.retry(parent.failed_children[-1])
     else:
@@ -170,9 +171,11 @@ def _tool_step(parent: Step, tool_call_id: str, arguments: Any, tags: list[str] 
 def _doubt_if_repeated(step: Step, parent: Step) -> None:
     """A fallback, or a retry by the app's own loop, looks like the next item of a list."""
     task = step.scope.task
-    for failed in parent.failed_children:
-        is_by_policy = failed.scope.task is not task and failed.scope.task.id == task.id
-        if failed.effects and not is_by_policy and _same_input(failed.input, step.input):
+    for failed in list(parent.failed_children):
+        if failed.scope.task is not task and failed.scope.task.id == task.id:
+            parent.failed_children.remove(failed)  # A retry by policy, which takes its place.
+            step.effects |= failed.effects
+        elif failed.effects and _same_input(failed.input, step.input):
             reason = "a run with the same input failed after that effect, outside a retry policy"
             step.doubts.update(dict.fromkeys(failed.effects, reason))
 

@@ -97,6 +97,7 @@ class Step:
     """Why an effect of this name, or with None of any name, cannot be keyed in here."""
     effects: set[str] = field(default_factory=set)
     """The names that were keyed in here, at any depth."""
+    latest_child: "Step | None" = None
     failed_children: "list[Step]" = field(default_factory=list)
     tool_runs: "dict[str, Step]" = field(default_factory=dict)
     """The latest child for each tool call."""
