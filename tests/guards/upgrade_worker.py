@@ -6,6 +6,7 @@ It reads an order on each line and serves it in a new process, which may be told
 import json
 import operator
 import os
+import signal
 import sys
 from typing import Annotated, TypedDict
 
@@ -22,6 +23,8 @@ from langgraph.graph import START, StateGraph
 from langgraph.types import Interrupt, Send, interrupt
 
 from thawline import guards
+
+PATIENCE_SECONDS = 20
 
 
 class State(TypedDict):
@@ -128,8 +131,9 @@ def serve(order):
     given = order["input"]
     if "question" in order:
         given = guards.Resume((Interrupt(*order["question"]), given))
-    # One task at a time, so that a death leaves the same payments made in every run.
-    config = {"configurable": {"thread_id": "1"}, "max_concurrency": 1}
+    config = {"configurable": {"thread_id": "1"}}
+    if order["app"] in ("sends", "agent"):  # So that a death leaves the same payments in every run.
+        config["max_concurrency"] = 1
     result = guard.invoke(graph, given, config)
     texts = [getattr(each, "content", each) for each in result.get("messages", ())]
     reply(
@@ -146,9 +150,11 @@ if __name__ == "__main__":
     reply(source=guards.__file__)
     while line := sys.stdin.readline():
         if os.fork() == 0:
+            signal.alarm(PATIENCE_SECONDS)
             try:
                 serve(json.loads(line))
             except Exception as error:
                 reply(error=type(error).__name__, message=str(error))
             os._exit(0)
-        os.wait()
+        if status := os.wait()[1]:
+            reply(error="hung or crashed", message=status)
