@@ -8,9 +8,10 @@ from langgraph.types import Interrupt
 
 from thawline.guards._call import Call
 from thawline.guards._callers import caller_hash
-from thawline.guards._database import Database, Row, Session
+from thawline.guards._database import Database, Row
 from thawline.guards._leases import HOLDS, taken_over
 from thawline.guards._questions import Resume
+from thawline.guards._riders import IF_HELD, Rider
 
 # The lease's row stays locked until the statement ends, as in any fenced write.
 _FENCED = f"EXISTS ({HOLDS} FOR UPDATE)"
@@ -28,15 +29,19 @@ _LOAD = """
     SELECT interrupt_id, exchange_type, exchange, delivered, raised, caller FROM thawline_answers
     WHERE thread_id = %(thread_id)s ORDER BY interrupt_id
 """
-_MARK_DELIVERED = """
+_MARK_DELIVERED = f"""
     UPDATE thawline_answers SET delivered = true
-    WHERE thread_id = %(thread_id)s AND interrupt_id = ANY(%(ids)s)
+    WHERE thread_id = %(thread_id)s AND interrupt_id = ANY(%(ids)s) AND {IF_HELD}
 """
 _MARK_RAISED = f"""
     UPDATE thawline_answers SET raised = true, caller = coalesce(caller, %(caller)s) WHERE {_OWN}
 """
 _FORGET = f"DELETE FROM thawline_answers WHERE {_OWN}"
 _FORGET_UNDELIVERED = f"{_FORGET} AND NOT delivered"
+
+FORGET_WITH_LEASE = Rider(
+    f"DELETE FROM thawline_answers WHERE thread_id = %(thread_id)s AND {IF_HELD}"
+)
 
 
 @dataclass(frozen=True)
@@ -76,8 +81,8 @@ class Answers:
         ):
             raise taken_over(call.thread_id)
 
-    async def mark_delivered(self, session: Session, thread_id: str, ids: Collection[str]) -> None:
-        await session.query(_MARK_DELIVERED, thread_id=thread_id, ids=list(ids))
+    def mark_delivered(self, ids: Collection[str]) -> Rider:
+        return Rider(_MARK_DELIVERED, {"ids": list(ids)})
 
     async def mark_raised(self, call: Call) -> None:
         await self._write(_MARK_RAISED, call, caller=caller_hash(call))

@@ -5,6 +5,7 @@ from typing import Any, cast
 from uuid import uuid4
 
 from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import CheckpointTuple
 
 # LangGraph hands the config to each saver call and node, even where context variables are lost.
 # The underscores keep the key out of checkpoint metadata and traces.
@@ -31,6 +32,8 @@ class Call:
     awaits_reader: bool = False
     """It is a stream, and stands still until its next chunk is asked for."""
     chunks_read: int = 0
+    checked_tip: CheckpointTuple | None = None
+    """What its answers were checked against. Under a lease, the run need not load it again."""
     token: str = field(default_factory=lambda: uuid4().hex)
     failure: Exception | None = None
     """The first of its saver calls that failed."""

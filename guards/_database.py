@@ -39,7 +39,7 @@ class Session:
     async def query(self, statement: str, /, **values: Any) -> list[Row]:
         cursor = self.connection.cursor(row_factory=tuple_row)
         await resolved(cursor.execute(statement, values or None))
-        return await resolved(cursor.fetchall()) if cursor.description else []
+        return [] if cursor.rownumber is None else await resolved(cursor.fetchall())
 
     async def query_alone(self, statement: str, /, **values: Any) -> list[Row]:
         """Outside a transaction, and whatever the database's default isolation level."""

@@ -8,7 +8,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.checkpoint.postgres.base import BasePostgresSaver
 
-from thawline.guards._call import CALL_KEY, Call, thread_of
+from thawline.guards._call import CALL_KEY, Call, namespace_of, thread_of
 from thawline.guards._connections import joined
 from thawline.guards._database import Session, Source
 from thawline.guards._erasure import erase_thread
@@ -16,6 +16,7 @@ from thawline.guards._internals import belongs_to_a_run, belongs_to_a_task
 from thawline.guards._leases import Leases
 from thawline.guards._modes import entered
 from thawline.guards._refusals import NotAccepted, OutcomeUnknown
+from thawline.guards._riders import Rider
 from thawline.guards._saver import Put, PutWrites, Saver, SaverGuard
 
 LEASE_SECONDS = 300.0
@@ -47,7 +48,9 @@ class Fence(SaverGuard):
 
     @asynccontextmanager
     async def _guarding(self, call: Call) -> AsyncIterator[None]:
-        lease = self._leases.held(call.thread_id, call.token, _wants_renewal(call))
+        lease = self._leases.held(
+            call.thread_id, call.token, _wants_renewal(call), lambda: self._along_with_release(call)
+        )
         async with lease, self._admitted(call):
             yield
             if call.failure:  # LangGraph drops the errors of a subgraph that stops at a question.
@@ -59,7 +62,7 @@ class Fence(SaverGuard):
         yield
 
     @asynccontextmanager
-    async def _fenced(self, config: RunnableConfig) -> AsyncIterator[Session]:
+    async def _fenced(self, config: RunnableConfig, rider: Rider | None) -> AsyncIterator[Session]:
         call = self._call_for(config)
         if call is None and CALL_KEY in config["configurable"]:
             raise OutcomeUnknown(f"a write to thread {thread_of(config)!r} outlived its call")
@@ -71,7 +74,7 @@ class Fence(SaverGuard):
             if call.failure:  # A checkpoint saved after a failed one would have no parent.
                 raise call.failure
             try:
-                async with self._leases.transaction(call.thread_id, call.token) as session:
+                async with self._leases.transaction(call.thread_id, call.token, rider) as session:
                     yield session
             except BaseException as error:
                 self._note_failure(call, error)
@@ -82,6 +85,9 @@ class Fence(SaverGuard):
         # A run's first write may come after its first node, so it is stopped as it loads.
         if call is None and belongs_to_a_run(config) and not belongs_to_a_task(config):
             raise NotAccepted(_bypassed(config))
+        if call and call.checked_tip and belongs_to_a_run(config) and not namespace_of(config):
+            tip, call.checked_tip = call.checked_tip, None
+            return tip
         return await self._load(saver, config, call)
 
     async def _load(
@@ -94,16 +100,12 @@ class Fence(SaverGuard):
         return saved
 
     async def _put(self, saver: Saver, put: Put) -> RunnableConfig:
-        async with self._fenced(put.config) as session:
-            config = await super()._put(joined(saver, session), put)
-            await self._along_with_put(session, put)
-        return config
+        async with self._fenced(put.config, self._along_with_put(put)) as session:
+            return await super()._put(joined(saver, session), put)
 
     async def _put_writes(self, saver: Saver, put: PutWrites) -> None:
-        call = self._call_for(put.config)  # Now, since the write may outlive a cancelled call.
-        async with self._fenced(put.config) as session:
+        async with self._fenced(put.config, self._along_with_writes(put)) as session:
             await super()._put_writes(joined(saver, session), put)
-            await self._along_with_writes(session, put, call)
 
     async def _delete_thread(self, saver: Saver, thread_id: str) -> None:
         token = uuid4().hex
@@ -132,11 +134,16 @@ class Fence(SaverGuard):
     async def _check_prunable(self, thread_id: str, strategy: str) -> None:
         """Raise `NotAccepted` if the saver would keep the wrong checkpoint."""
 
-    async def _along_with_put(self, session: Session, put: Put) -> None:
-        """For what must commit together with a checkpoint."""
+    def _along_with_release(self, call: Call) -> Rider | None:
+        return None
 
-    async def _along_with_writes(self, session: Session, put: PutWrites, call: Call | None) -> None:
+    def _along_with_put(self, put: Put) -> Rider | None:
+        """For what must commit together with a checkpoint."""
+        return None
+
+    def _along_with_writes(self, put: PutWrites) -> Rider | None:
         """For what must commit together with a task's writes."""
+        return None
 
 
 def _wants_renewal(call: Call) -> Callable[[], bool]:

@@ -10,6 +10,7 @@ import psycopg
 from thawline.guards._database import Database, Session
 from thawline.guards._modes import checked_wait, poll
 from thawline.guards._refusals import NotAccepted, OutcomeUnknown
+from thawline.guards._riders import Rider, carrying, values_of
 
 _log = logging.getLogger("thawline.guards")
 
@@ -44,7 +45,9 @@ _CHECK_AND_RENEW = f"""
 HOLDS = "SELECT true FROM thawline_leases WHERE thread_id = %(thread_id)s AND token = %(token)s"
 """Other statements embed it, to check the lease without a round trip of their own."""
 
-_RELEASE = "DELETE FROM thawline_leases WHERE thread_id = %(thread_id)s AND token = %(token)s"
+_RELEASE = """
+    DELETE FROM thawline_leases WHERE thread_id = %(thread_id)s AND token = %(token)s RETURNING true
+"""
 
 # Postgres holds the timeout in milliseconds, in 32 bits.
 _SECONDS_MAX = 2_000_000
@@ -66,7 +69,11 @@ class Leases:
 
     @asynccontextmanager
     async def held(
-        self, thread_id: str, token: str, wants_renewal: Callable[[], bool] = lambda: True
+        self,
+        thread_id: str,
+        token: str,
+        wants_renewal: Callable[[], bool] = lambda: True,
+        along_with_release: Callable[[], Rider | None] = lambda: None,
     ) -> AsyncIterator[None]:
         await self._acquire(thread_id, token)
         ended: Future[None] = Future()
@@ -75,7 +82,7 @@ class Leases:
             yield
         finally:
             ended.set_result(None)
-            await self._mode.uninterrupted(self._release(thread_id, token))
+            await self._mode.uninterrupted(self._release(thread_id, token, along_with_release()))
 
     async def confirm(self, thread_id: str, token: str) -> None:
         """A token never comes back, so whatever was read before this was read under the lease."""
@@ -83,12 +90,14 @@ class Leases:
             raise taken_over(thread_id)
 
     @asynccontextmanager
-    async def transaction(self, thread_id: str, token: str) -> AsyncIterator[Session]:
+    async def transaction(
+        self, thread_id: str, token: str, rider: Rider | None = None
+    ) -> AsyncIterator[Session]:
         """A transaction that commits only if `token` has held the lease throughout."""
         async with self._database.session() as session:
             try:
                 async with session.transaction():
-                    if not await self._check(session, thread_id, token):
+                    if not await self._check(session, thread_id, token, rider):
                         raise taken_over(thread_id)
                     yield session
             except psycopg.Error as error:
@@ -98,9 +107,12 @@ class Leases:
                     ) from error
                 raise
 
-    async def _check(self, session: Session, thread_id: str, token: str) -> bool:
+    async def _check(
+        self, session: Session, thread_id: str, token: str, rider: Rider | None
+    ) -> bool:
         renewed = await session.query(
-            _CHECK_AND_RENEW,
+            carrying(_CHECK_AND_RENEW, rider),
+            **values_of(rider),
             thread_id=thread_id,
             token=token,
             seconds=self._seconds,
@@ -156,14 +168,16 @@ class Leases:
             return False
         return True
 
-    async def _release(self, thread_id: str, token: str) -> None:
-        if error := await self._try_release(thread_id, token):
+    async def _release(self, thread_id: str, token: str, rider: Rider | None = None) -> None:
+        if error := await self._try_release(thread_id, token, rider):
             _log.warning("could not release thread %r, and will try again: %s", thread_id, error)
-            self._release_later(thread_id, token)
+            self._release_later(thread_id, token, rider)
 
-    def _release_later(self, thread_id: str, token: str) -> None:
+    def _release_later(self, thread_id: str, token: str, rider: Rider | None = None) -> None:
         async def is_released() -> bool:
-            return self._database.is_shut_down or not await self._try_release(thread_id, token)
+            return self._database.is_shut_down or not await self._try_release(
+                thread_id, token, rider
+            )
 
         async def keep_trying() -> None:
             if not await poll(self._mode, is_released, self._seconds):
@@ -172,9 +186,13 @@ class Leases:
         if self.retries_release:
             self._mode.spawn(keep_trying())
 
-    async def _try_release(self, thread_id: str, token: str) -> psycopg.Error | None:
+    async def _try_release(
+        self, thread_id: str, token: str, rider: Rider | None
+    ) -> psycopg.Error | None:
         try:
-            await self._database.query_even_if_closed(_RELEASE, thread_id=thread_id, token=token)
+            await self._database.query_even_if_closed(
+                carrying(_RELEASE, rider), thread_id=thread_id, token=token, **values_of(rider)
+            )
         except psycopg.Error as error:
             return error
         return None

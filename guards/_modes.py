@@ -23,7 +23,7 @@ _PAUSE_SECONDS_MAX = 0.25
 
 async def resolved(result: Any) -> Any:
     """For psycopg, whose sync and async methods have the same names."""
-    return await result if inspect.isawaitable(result) else result
+    return await result if inspect.iscoroutine(result) else result
 
 
 @asynccontextmanager

@@ -12,9 +12,9 @@ from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.checkpoint.serde.types import RESUME
 from langgraph.errors import GraphBubbleUp
 
-from thawline.guards._answers import Answers, StoredAnswer
+from thawline.guards._answers import FORGET_WITH_LEASE, Answers, StoredAnswer
 from thawline.guards._call import Call
-from thawline.guards._database import Session, Source
+from thawline.guards._database import Source
 from thawline.guards._effects import Effect, EffectGuard, business_key
 from thawline.guards._fence import LEASE_SECONDS
 from thawline.guards._fingerprints import digest
@@ -23,6 +23,7 @@ from thawline.guards._questions import Resume, graph_input, refuse_if_stale
 from thawline.guards._records import TaskRecord, task_records
 from thawline.guards._recovery import Recovery, is_stored, plan_recovery, unfinished
 from thawline.guards._refusals import AlreadyAnswered, NotAccepted
+from thawline.guards._riders import Rider
 from thawline.guards._saver import PutWrites, Saver
 from thawline.guards._tip_fence import TipFence
 
@@ -36,6 +37,7 @@ class _Delivery:
     tasks: dict[str, TaskRecord] = field(default_factory=dict)
     """As they were loaded, by task id."""
     reached_an_effect: bool = False
+    is_finished: bool = False
 
 
 class Once(EffectGuard, TipFence):
@@ -141,6 +143,8 @@ class Once(EffectGuard, TipFence):
         # If the approver had a context that this call lacks, an error says nothing of the answer.
         async with self._delivering(call, blames_answer=knows_caller):
             await self._run_aside(call, resume)
+        del self._deliveries[call]
+        await self._answers.forget(call)
 
     async def _run_aside(self, call: Call, resume: Resume | None, **options: Any) -> None:
         """Run the graph from its tip, with none of the call's input and none of its output."""
@@ -173,8 +177,11 @@ class Once(EffectGuard, TipFence):
                     await self._answers.forget_undelivered(call)
                 await self._answers.mark_raised(call)
             raise
-        if call.failure is None:
-            await self._answers.forget(call)
+        delivery.is_finished = call.failure is None
+
+    def _along_with_release(self, call: Call) -> Rider | None:
+        delivery = self._delivery_of(call)
+        return FORGET_WITH_LEASE if delivery and delivery.is_finished else None
 
     async def _get_tuple(self, saver: Saver, config: RunnableConfig) -> CheckpointTuple | None:
         saved = await super()._get_tuple(saver, config)
@@ -182,18 +189,16 @@ class Once(EffectGuard, TipFence):
             delivery.tasks.update(task_records(saved))
         return saved
 
-    async def _along_with_writes(self, session: Session, put: PutWrites, call: Call | None) -> None:
-        delivery = self._delivery_of(call)
+    def _along_with_writes(self, put: PutWrites) -> Rider | None:
+        delivery = self._delivery_of(self._call_for(put.config))
         task = delivery.tasks.get(put.task_id) if delivery else None
-        if call is None or task is None:
-            return
         # A parent shows its child's question too, but only the asker gains an answer.
-        if any(
+        if task and any(
             channel == RESUME and len(answers) > len(task.answers)
             for channel, answers in put.writes
         ):
-            ids = [question.id for question in task.questions]
-            await self._answers.mark_delivered(session, call.thread_id, ids)
+            return self._answers.mark_delivered([question.id for question in task.questions])
+        return None
 
 
 def _without_event_stream(config: RunnableConfig) -> RunnableConfig:

@@ -61,9 +61,10 @@ async def refuse_if_stale(mode: Mode, call: Call) -> None:
     An answer that its node already has is taken out of the call, which then only carries on.
     """
     if isinstance(call.input, Resume):
-        asking = _Asking(mode, call, await read_tip(mode, call))
+        tip = await read_tip(mode, call)
+        asking = _Asking(mode, call, tip)
         new = [pair for pair in call.input.answers if await asking.needs(*pair)]
-        call.input = Resume(*new) if new else None
+        call.input, call.checked_tip = Resume(*new) if new else None, tip
     elif call.is_continue and await _Asking(mode, call, await read_tip(mode, call)).waits():
         raise NotAccepted(f"thread {call.thread_id!r} waits for an answer: resume it")
 

@@ -6,9 +6,10 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple, get_checkpoint_id
 
 from thawline.guards._call import Call, with_configurable
-from thawline.guards._database import Session, Source
+from thawline.guards._database import Source
 from thawline.guards._fence import Fence
 from thawline.guards._refusals import NotAccepted
+from thawline.guards._riders import Rider
 from thawline.guards._saver import Put, Saver
 from thawline.guards._tips import Tips, newest_first
 
@@ -76,5 +77,5 @@ class TipFence(Fence):
                     "keep the wrong checkpoint: prune it after its next turn"
                 )
 
-    async def _along_with_put(self, session: Session, put: Put) -> None:
-        await self._tips.move(session, put)
+    def _along_with_put(self, put: Put) -> Rider | None:
+        return self._tips.move(put)

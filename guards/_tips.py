@@ -12,8 +12,9 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import CheckpointTuple, get_checkpoint_id
 
 from thawline.guards._call import Call, namespace_of, thread_of
-from thawline.guards._database import Database, Session
+from thawline.guards._database import Database
 from thawline.guards._leases import HOLDS, taken_over
+from thawline.guards._riders import IF_HELD, Rider
 from thawline.guards._saver import Put
 
 _LINEAGE = "thread_id = %(thread_id)s AND checkpoint_ns = %(namespace)s"
@@ -22,7 +23,9 @@ _HIGHEST_ID = f"SELECT max(checkpoint_id) FROM checkpoints WHERE {_LINEAGE}"
 _MOVE = f"""
     INSERT INTO thawline_tips AS tip
         (thread_id, checkpoint_ns, checkpoint_id, out_of_order, highest_id)
-    VALUES (%(thread_id)s, %(namespace)s, %(checkpoint_id)s, %(out_of_order)s, ({_HIGHEST_ID}))
+    SELECT %(thread_id)s, %(namespace)s, %(checkpoint_id)s, %(out_of_order)s,
+        greatest(%(checkpoint_id)s, ({_HIGHEST_ID}))
+    WHERE {IF_HELD}
     ON CONFLICT (thread_id, checkpoint_ns) DO UPDATE SET
         checkpoint_id = excluded.checkpoint_id,
         out_of_order = tip.out_of_order OR excluded.out_of_order,
@@ -84,15 +87,14 @@ class Tips:
         """Those in which the saver may take another checkpoint for the latest."""
         return [each for (each,) in await self._database.query(_NAMESPACES, thread_id=thread_id)]
 
-    async def move(self, session: Session, put: Put) -> None:
+    def move(self, put: Put) -> Rider:
         parent_id = put.config["configurable"].get("checkpoint_id") or ""
-        await session.query(
-            _MOVE,
-            thread_id=thread_of(put.config),
-            namespace=namespace_of(put.config),
-            checkpoint_id=put.checkpoint["id"],
-            out_of_order=put.checkpoint["id"] < parent_id,
-        )
+        values = {
+            "namespace": namespace_of(put.config),
+            "checkpoint_id": put.checkpoint["id"],
+            "out_of_order": put.checkpoint["id"] < parent_id,
+        }
+        return Rider(_MOVE, values)
 
 
 def newest_first(checkpoints: list[CheckpointTuple], tip: Tip) -> list[CheckpointTuple]:

@@ -38,6 +38,6 @@ def test_once_knows_of_an_answer_that_a_cancelled_call_still_delivered(bench):
 @pytest.mark.parametrize("guard", ["fence", "once"])
 def test_a_call_that_was_taken_over_runs_no_node_on_a_later_checkpoint(bench, guard):
     name = Resume(2, "A", (Reply("form", "name", "Ada"),))
-    moves = (ASK, name, Disturb("freeze", "get_tuple #2"), Expire(), Resend(3, "B", 2))
+    moves = (ASK, name, Disturb("freeze", "get_tuple"), Expire(), Resend(3, "B", 2))
     _, findings = bench.play("form", *moves, guard=guard)
     assert findings == []

@@ -3,7 +3,8 @@
 from thawline.fuzz.guarded.shipped import OnceGuarding
 from thawline.guards import Fence, Once
 from thawline.guards._answers import Answers
-from thawline.guards._leases import Leases
+from thawline.guards._leases import HOLDS, Leases
+from thawline.guards._riders import carrying, values_of
 from thawline.guards._tips import Tips
 
 
@@ -34,15 +35,19 @@ class NoKey(OnceGuarding):
         return await super().aeffect(name, arguments, lambda key: perform(None))
 
 
+async def checked_by(statement, session, thread_id, token, rider):
+    values = {"thread_id": thread_id, "token": token, **values_of(rider)}
+    return bool(await session.query(carrying(statement, rider), **values))
+
+
 class Unchecked(Leases):
-    async def _check(self, session, thread_id, token):
-        return True
+    async def _check(self, session, thread_id, token, rider):
+        return await checked_by("SELECT true", session, thread_id, token, rider)
 
 
 class CheckedWithoutLock(Leases):
-    async def _check(self, session, thread_id, token):
-        owner = "SELECT token FROM thawline_leases WHERE thread_id = %(thread_id)s"
-        return await session.query(owner, thread_id=thread_id) == [(token,)]
+    async def _check(self, session, thread_id, token, rider):
+        return await checked_by(HOLDS, session, thread_id, token, rider)
 
 
 class Unstored(Answers):
@@ -50,11 +55,13 @@ class Unstored(Answers):
 
 
 class NeverDelivered(Answers):
-    mark_delivered = do_nothing
+    def mark_delivered(self, ids):
+        return None
 
 
 class Unmoved(Tips):
-    move = do_nothing
+    def move(self, put):
+        return None
 
 
 NoTokenCheck = with_part("_leases", lambda database: Unchecked(database, 300))
