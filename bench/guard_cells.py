@@ -10,7 +10,7 @@ from thawline.fuzz.targets.target import Target
 from thawline.models.anomalies import CONTRACTS, Anomaly, Contract
 from thawline.models.moves import FAULTS, Fault
 
-APPS = ("approval", "form", "parallel-approvals", "chat")
+APPS = ("approval", "form", "parallel-approvals", "chat", "agent")
 
 
 @dataclass(frozen=True)
@@ -65,14 +65,8 @@ SEVEN: tuple[Fault, ...] = (
 )
 
 
-def _breaks(
-    guard: str,
-    faults: tuple[Fault, ...],
-    contract: Contract,
-    anomaly: Anomaly,
-    pgbouncer: bool = False,
-) -> Cell:
-    return Cell(guard, faults, contract, anomaly, 1000, ("approval",), pgbouncer)
+def _breaks(guard: str, faults: tuple[Fault, ...], contract: Contract, anomaly: Anomaly) -> Cell:
+    return Cell(guard, faults, contract, anomaly, 1000, ("approval",))
 
 
 CLAIMS = [
@@ -82,12 +76,12 @@ CLAIMS = [
     Cell("advisory-lock", ("overlap", "retry"), schedules=400),
     _breaks("advisory-lock", ("crash",), "at-most-once", "duplicate-effect"),
     _breaks("advisory-lock", ("partition",), "at-most-once", "duplicate-effect"),
-    _breaks("advisory-lock", ("overlap",), "at-most-once", "duplicate-effect", pgbouncer=True),
+    Cell("advisory-lock", ("overlap", "retry"), schedules=100, pgbouncer=True),
     Cell("checked-lease", ("overlap", "retry"), "linear", schedules=200),
     _breaks("checked-lease", _TAKEOVER, "linear", "lost-write"),
-    Cell("claim", FAULTS, "at-most-once", schedules=200, apps=("approval",)),
+    Cell("claim", FAULTS, "at-most-once", schedules=400, apps=("approval", "agent")),
     Cell("claim", SEVEN, "at-most-once", schedules=300, apps=("generated",)),
-    _breaks("claim", ("crash",), "exactly-once", "lost-effect"),
+    _breaks("claim", ("crash",), "exactly-once", "stuck-thread"),
     _breaks("claim", ("overlap",), "linear", "forked-lineage"),
     Cell("fence", ("overlap", "crash", "lease-expiry"), "linear", schedules=400),
     _breaks("fence", _TAKEOVER, "at-most-once", "duplicate-effect"),

@@ -34,7 +34,7 @@ def _claims(results: Results) -> str:
             f"`{cell.guard}`" + (" behind PgBouncer" if cell.pgbouncer else ""),
             f"{'breaks' if cell.breaks_with else 'holds'} `{cell.contract}`",
             _faults(cell.faults),
-            "the four" if cell.apps == APPS else ", ".join(f"`{app}`" for app in cell.apps),
+            "all five" if cell.apps == APPS else ", ".join(f"`{app}`" for app in cell.apps),
             _outcome(results(cell)),
         ]
         for cell in CLAIMS
