@@ -3,12 +3,14 @@
 import hashlib
 import itertools
 
-from thawline.fuzz.targets.target import Target, is_users
+from thawline.fuzz.config.target import Target, is_users
 
 _numbers = itertools.count()
 
 
 class ThreadIds:
+    """A seeded supply of thread ids."""
+
     def __init__(self, unique_prefix: str, target: Target) -> None:
         self._can_repeat = is_users(target.app) and not (
             target.allow or target.writable or target.allow_processes

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from thawline.fuzz.guarded.shipped import ClaimGuarding, OnceGuarding
+from thawline.fuzz.worker.guard_adapters.shipped import ClaimGuarding, OnceGuarding
 from thawline.guards import Claim, Once
 from thawline.guards._keys import key_of
 

@@ -1,6 +1,6 @@
 """`Once` without one of its parts. Give each as `--guard tests/guards/weakened.py:NAME`."""
 
-from thawline.fuzz.guarded.shipped import OnceGuarding
+from thawline.fuzz.worker.guard_adapters.shipped import OnceGuarding
 from thawline.guards import Fence, Once
 from thawline.guards._answers import Answers
 from thawline.guards._leases import HOLDS, Leases

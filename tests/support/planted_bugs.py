@@ -2,8 +2,8 @@
 
 import psycopg
 
-from thawline.fuzz.worker.guarding import Guarding
-from thawline.fuzz.worker.world import perform
+from thawline.fuzz.worker.gates.effects import perform
+from thawline.fuzz.worker.guard_adapters.base import Guarding
 from thawline.guards import NotAccepted
 
 

@@ -10,7 +10,7 @@ from functools import partial, wraps
 from pathlib import Path
 from typing import Any, NoReturn
 
-from thawline.fuzz.worker import audit, refusals
+from thawline.fuzz.worker.confinement import audit, refusals
 
 HARMLESS_DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/dev/stdout", "/dev/stderr")
 
@@ -36,6 +36,8 @@ _CONTENTS: dict[str, int | None] = {
 
 
 class Writes:
+    """Checks each path that the app opens for writing, moves or removes."""
+
     def __init__(self, writable: Sequence[str]) -> None:
         self._writable = list(map(Path, writable))
         audit.listen(_ENTRIES, self._check_entries)
