@@ -18,12 +18,10 @@ from thawline.fuzz.search.evaluator import GraphEvaluator
 from thawline.fuzz.search.replay import replay_case
 
 _RUNS_PER_SAVE = 50
-# The apps take turns, so that a long cell that is cut short has covered them all.
-_SCHEDULES_PER_TURN = 400
-# A crash costs a new process, so only some turns of a long cell have crashes among their faults.
-_TURNS_PER_CRASH_TURN = 4
+# A crash costs a new process, so a long cell has crashes only in so many schedules of each app.
+_SCHEDULES_WITH_CRASHES_MAX = 400
 # Other answers and workers make new runs for ever, even where the gates have few orders.
-_BARREN_RUNS_MAX = 100
+_BARREN_RUNS_MAX = 150
 
 
 @dataclass
@@ -32,10 +30,8 @@ class Progress:
 
     searches: int = 0
     """The next search takes this as its seed."""
-    fingerprints: list[str] = field(default_factory=list)
+    fingerprints: list[int] = field(default_factory=list)
     """Kept whole, since two searches share some schedules."""
-    swept: list[int] = field(default_factory=list)
-    """What the next search's sweep may skip."""
     ran_dry: bool = False
 
     def is_done(self, cell: Cell) -> bool:
@@ -61,7 +57,7 @@ class Searcher:
     def try_known_cases(self, testbed: Testbed, cell: Cell) -> None:
         """Drop the cell's case if it no longer fails, and look for one among the other cases."""
         for path, case in self._cases(cell):
-            with testbed.runner(case.target, cell.pgbouncer) as runner:
+            with testbed.runner(case.plan) as runner:
                 if replay_case(GraphEvaluator(testbed, runner, case.plan), path, case).as_recorded:
                     return
             path.unlink()
@@ -101,7 +97,7 @@ class Searcher:
         if not schedules:
             return None
         plan = cell.plan(app)
-        with testbed.runner(plan.target, plan.pgbouncer) as runner:
+        with testbed.runner(plan) as runner:
             evaluator = GraphEvaluator(testbed, runner, plan)
             for schedule in schedules.values():
                 played, findings = evaluator.run(schedule)
@@ -114,33 +110,36 @@ class Searcher:
     def _fuzz(self, testbed: Testbed, cell: Cell, app: str) -> Case | None:
         plan, progress = cell.plan(app), self._load(cell, app)
         progress.searches += 1
-        if progress.searches % _TURNS_PER_CRASH_TURN != 1 and len(plan.faults) > 1:
+        goal = min(cell.schedules_per_app, _SCHEDULES_WITH_CRASHES_MAX)
+        if len(progress.fingerprints) >= goal:
+            goal = cell.schedules_per_app
             plan = replace(plan, faults=tuple(fault for fault in plan.faults if fault != "crash"))
-        goal = min(cell.schedules_per_app, len(progress.fingerprints) + _SCHEDULES_PER_TURN)
-        limits = Limits(progress.searches, seconds=None, swept=dict.fromkeys(progress.swept, ()))
+        # As a default, the limit yields to the floor: the opening finishes after the deadline.
+        limits = Limits(progress.searches, seconds=None, is_default=True)
         cases: list[Case] = []
         reached_at: dict[int, int] = {}
+        has_enough = False
 
         def watch(event: SearchEvent) -> None:
+            nonlocal has_enough
             if isinstance(event, Found) and cell.is_broken_by(event.case):
                 cases.append(event.case)
                 testbed.deadline = 0
-            elif isinstance(event, Advanced) and not event.shrinking:
+            elif isinstance(event, Advanced) and not (event.shrinking or has_enough):
                 barren = event.runs - reached_at.setdefault(event.distinct_schedules, event.runs)
                 if event.distinct_schedules >= goal or barren >= _BARREN_RUNS_MAX:
-                    testbed.deadline = 0
+                    has_enough, testbed.deadline = True, 0
                 elif event.runs % _RUNS_PER_SAVE == 0:
                     self._save(cell, app, progress, evaluator)
 
-        with testbed.runner(plan.target, plan.pgbouncer) as runner:
+        with testbed.runner(plan) as runner:
             evaluator = GraphEvaluator(testbed, runner, plan)
-            evaluator.fingerprints.update(map(bytes.fromhex, progress.fingerprints))
+            evaluator.fingerprints.update(progress.fingerprints)
             end = Campaign(evaluator, limits, watch).run()
         if cases:
             self._path(cell, app).unlink(missing_ok=True)
             return replace(cases[0], seed=None)
         is_sound = end.verdict != "inconclusive" and not testbed.interrupted
-        progress.swept = sorted({*progress.swept, *end.swept})
         progress.ran_dry = is_sound and end.distinct_schedules < goal
         self._save(cell, app, progress, evaluator)
         if not is_sound:
@@ -151,7 +150,7 @@ class Searcher:
         return self._state / f"{cell.name.replace('/', '_')}_{app}.json"
 
     def _save(self, cell: Cell, app: str, progress: Progress, evaluator: GraphEvaluator) -> None:
-        progress.fingerprints = sorted(each.hex() for each in evaluator.fingerprints)
+        progress.fingerprints = sorted(evaluator.fingerprints)
         write_whole(self._path(cell, app), json.dumps(asdict(progress)))
 
     def _load(self, cell: Cell, app: str) -> Progress:

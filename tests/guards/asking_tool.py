@@ -6,7 +6,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode
 from langgraph.types import interrupt
 
-from thawline.fuzz.worker.guarding import Guarding
+from thawline.fuzz.worker.guard_adapters.base import Guarding
 
 
 @tool

@@ -1,7 +1,6 @@
 """What `--guard` does to a user's app, and what a pass with it says."""
 
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -9,15 +8,15 @@ import pytest
 import thawline
 from support.runs import CORPUS, corpus_case
 from thawline.fuzz.api import lending
+from thawline.fuzz.api.replay import Overrides, replay
 from thawline.fuzz.cases.store import read_case
+from thawline.fuzz.config.limits import Limits
+from thawline.fuzz.config.plan import Plan
+from thawline.fuzz.config.target import Target, check_names
 from thawline.fuzz.errors import UsageError
+from thawline.fuzz.events import Notice
 from thawline.fuzz.reports.failure import report
-from thawline.fuzz.search.budget import Budget
 from thawline.fuzz.search.campaign import Campaign
-from thawline.fuzz.search.events import Notice
-from thawline.fuzz.search.plan import Plan
-from thawline.fuzz.search.replay import replay
-from thawline.fuzz.targets.target import Target, check_names
 
 APPS = Path(__file__).with_name("asking_tool.py")
 OLD_KEYS = Path(__file__).with_name("old_keys.py")
@@ -26,34 +25,31 @@ RACE = thawline.Schedule().invoke().resume("A", "yes").freeze("effect").resume("
 
 
 @pytest.fixture
-def check(lab, monkeypatch, tmp_path):
-    monkeypatch.setattr(lending, "open_lab", lambda: lab)
+def check(testbed, monkeypatch, tmp_path):
+    monkeypatch.setattr(lending, "open_testbed", lambda: testbed)
     defaults = ASKED | {"corpus": tmp_path, "seed": 1, "contract": "at-most-once"}
     return lambda **options: thawline.check(f"{APPS}:graph", **defaults | options)
 
 
-def replayed(lab, case, guard):
-    def adjust(plan, path):
-        return replace(plan, target=replace(plan.target, guard=guard))
-
+def replayed(testbed, case, guard):
     events = []
-    end = replay(lab, [(CORPUS, case)], adjust, events.append)
+    end = replay(testbed, [(CORPUS, case)], Overrides({"guard": guard}), events.append)
     return end, [event.text for event in events if isinstance(event, Notice)]
 
 
 @pytest.mark.parametrize(("guard", "result"), [("claim", "fixed"), (f"{APPS}:Skips", "diverged")])
-def test_a_case_is_fixed_only_if_its_tool_still_runs_after_asking(lab, check, guard, result):
+def test_a_case_is_fixed_only_if_its_tool_still_runs_after_asking(testbed, check, guard, result):
     (finding,) = check(schedule=RACE).findings
-    end, _ = replayed(lab, read_case(finding.case), guard)
+    end, _ = replayed(testbed, read_case(finding.case), guard)
 
     assert end.replays[0].result == result
     assert len(end.replays[0].now.ledger) == (result == "fixed")
 
 
 @pytest.mark.parametrize("guard", ["once", "advisory-lock"])
-def test_a_pass_that_rests_on_the_receiver_says_so(lab, check, guard):
+def test_a_pass_that_rests_on_the_receiver_says_so(testbed, check, guard):
     searched = check(guard=guard, faults="none", runs=2)
-    end, notes = replayed(lab, corpus_case("approval-double-deletion"), guard)
+    end, notes = replayed(testbed, corpus_case("approval-double-deletion"), guard)
 
     assert (searched.verdict, end.verdict) == ("pass", "pass")
     for said in (searched.notes, notes):
@@ -74,12 +70,12 @@ def test_the_advice_to_use_once_names_what_it_needs(name, says_so):
     ("guard", "found"), [(f"{OLD_KEYS}:OldClaim", ["duplicate-effect"]), ("claim", [])]
 )
 def test_the_search_finds_that_a_rejection_renumbers_keys_of_format_1(
-    bench, tmp_path, guard, found
+    workers, tmp_path, guard, found
 ):
     pytest.importorskip("langchain")
-    explorer = bench.explorer(Plan(Target("agent", guard), contract="at-most-once"))
-    budget = Budget(seed=1, seconds=None, runs=25, findings=1, corpus=tmp_path)
-    end = Campaign(explorer, budget, lambda event: None).run()
+    evaluator = workers.evaluator(Plan(Target("agent", guard), contract="at-most-once"))
+    limits = Limits(seed=1, seconds=None, runs=25, findings=1, corpus=tmp_path)
+    end = Campaign(evaluator, limits, lambda event: None).run()
 
     assert [each.case.finding.anomaly for each in end.findings] == found
     assert end.verdict == ("fail" if found else "pass")
