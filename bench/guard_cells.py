@@ -24,6 +24,8 @@ class Cell:
     """How many distinct ones must find nothing, over all its apps."""
     apps: tuple[str, ...] = APPS
     pgbouncer: bool = False
+    stops: Anomaly | None = None
+    """The one anomaly that is claimed not to occur, where the rest of the contract may break."""
 
     @property
     def name(self) -> str:
@@ -38,7 +40,8 @@ class Cell:
         return Plan(Target(app, self.guard), self.contract, self.faults, self.pgbouncer)
 
     def is_broken_by(self, case: Case) -> bool:
-        anomalies = {self.breaks_with} if self.breaks_with else CONTRACTS[self.contract]
+        only = self.breaks_with or self.stops
+        anomalies = {only} if only else CONTRACTS[self.contract]
         return (
             (case.target.guard, case.needs.pgbouncer) == (self.guard, self.pgbouncer)
             and case.target.app in self.apps
@@ -80,7 +83,9 @@ CLAIMS = [
     Cell("checked-lease", ("overlap", "retry"), "linear", schedules=200),
     _breaks("checked-lease", _TAKEOVER, "linear", "lost-write"),
     Cell("claim", FAULTS, "at-most-once", schedules=400, apps=("approval", "agent")),
-    Cell("claim", SEVEN, "at-most-once", schedules=300, apps=("generated",)),
+    Cell(
+        "claim", SEVEN, "at-most-once", schedules=300, apps=("generated",), stops="duplicate-effect"
+    ),
     _breaks("claim", ("crash",), "exactly-once", "stuck-thread"),
     _breaks("claim", ("overlap",), "linear", "forked-lineage"),
     Cell("fence", ("overlap", "crash", "lease-expiry"), "linear", schedules=400),

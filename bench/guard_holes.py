@@ -19,6 +19,7 @@ from thawline.fuzz.config.target import Target
 from thawline.fuzz.driver.testbed import Testbed, in_testbed
 from thawline.fuzz.events import Advanced, SearchEvent
 from thawline.fuzz.search.campaign import fuzz
+from thawline.models.anomalies import Signature
 from thawline.models.faults import Fault
 
 TESTS = Path("tests/guards")
@@ -43,8 +44,10 @@ HOLES: dict[str, tuple[Target, tuple[Fault, ...]]] = {
     "NoWaitForTasks": (_small("payout_by_tasks"), ("saver-error",)),
     "NoWalkByLinks": (_small("diary", 5), ("clock-skew",)),
 }
-# Later versions stop saving after a failure by themselves.
-NEEDS = {"NoStopAfterFailure": Needs({"langgraph": "<1.3"})}
+# Later versions stop saving after a failure by themselves, and give each question its own id.
+NEEDS = dict.fromkeys(["NoStopAfterFailure", "NoDeliveryMark"], Needs({"langgraph": "<1.3"}))
+# Those versions have this fault of their own.
+EMPTY_NEXT = Signature("state-mismatch", "form", "a question is pending and `next` is empty")
 
 
 def finds_hole(testbed: Testbed, name: str, seed: int, all_seven: bool) -> bool:
@@ -60,7 +63,9 @@ def finds_hole(testbed: Testbed, name: str, seed: int, all_seven: bool) -> bool:
             if event.shrinking:
                 testbed.deadline = math.inf  # Only the search is timed.
 
-    end = fuzz(testbed, plan, Limits(seed, SECONDS, findings=1), watch)
+    end = fuzz(
+        testbed, plan, Limits(seed, SECONDS, findings=1, muted=frozenset([EMPTY_NEXT])), watch
+    )
     if not end.findings:
         print(f"{name}: nothing in {end.runs} runs. {end.reason}", flush=True)
         return False

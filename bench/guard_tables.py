@@ -32,7 +32,7 @@ def _claims(results: Results) -> str:
     rows = [
         [
             f"`{cell.guard}`" + (" behind PgBouncer" if cell.pgbouncer else ""),
-            f"{'breaks' if cell.breaks_with else 'holds'} `{cell.contract}`",
+            _claim(cell),
             _faults(cell.faults),
             "all five" if cell.apps == APPS else ", ".join(f"`{app}`" for app in cell.apps),
             _outcome(results(cell)),
@@ -40,6 +40,12 @@ def _claims(results: Results) -> str:
         for cell in CLAIMS
     ]
     return _table(["Guard", "Claim", "`--faults`", "Apps", "Result"], rows)
+
+
+def _claim(cell: Cell) -> str:
+    if cell.stops:
+        return f"has no `{cell.stops}`"
+    return f"{'breaks' if cell.breaks_with else 'holds'} `{cell.contract}`"
 
 
 def _faults(faults: tuple[Fault, ...]) -> str:

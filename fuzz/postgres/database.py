@@ -56,11 +56,6 @@ class Database:
 
     def __init__(self, scratch: Scratch, pooler_dsn: str | None) -> None:
         self._scratch = scratch
-        self._pooler_clients = [
-            psycopg.connect(pooler_dsn, prepare_threshold=None)
-            for _ in range(_POOLED_SESSIONS)
-            if pooler_dsn
-        ]
         self._connection = psycopg.connect(
             scratch.dsn,
             autocommit=True,
@@ -77,6 +72,12 @@ class Database:
             self._connection.execute(
                 sql.SQL("ALTER DATABASE {} SET search_path = public, pg_catalog").format(database)
             )
+        # Only now, since a session that began earlier would not see the virtual clock.
+        self._pooler_clients = [
+            psycopg.connect(pooler_dsn, prepare_threshold=None)
+            for _ in range(_POOLED_SESSIONS)
+            if pooler_dsn
+        ]
         self.backends = Backends(scratch.dsn)
 
     def close(self) -> None:

@@ -1,9 +1,13 @@
 import pytest
+from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.types import interrupt
 
 from thawline.guards import Claim, Fence, NotAccepted, Once, OutcomeUnknown, ResultUnavailable
 
 THREAD = "the thread of ada"
+
+
+needs_prune = pytest.mark.skipif("prune" not in vars(PostgresSaver), reason="it cannot prune")
 
 
 def erase(worker, how):
@@ -18,7 +22,7 @@ def on_thread(worker):
     return worker
 
 
-@pytest.mark.parametrize("how", ["delete_thread", "delete"])
+@pytest.mark.parametrize("how", ["delete_thread", pytest.param("delete", marks=needs_prune)])
 def test_results_go_but_their_effects_stay_done(stage, chain, how):
     def build(worker):
         def node(state):
@@ -41,7 +45,7 @@ def test_results_go_but_their_effects_stay_done(stage, chain, how):
         worker.invoke({"log": []}, request_id="1")
 
 
-@pytest.mark.parametrize("how", ["delete_thread", "delete"])
+@pytest.mark.parametrize("how", ["delete_thread", pytest.param("delete", marks=needs_prune)])
 def test_answers_go(stage, chain, how):
     def build(worker):
         builder = chain(ask=lambda _: interrupt("iban?"), pay=lambda _: worker.guard.key("pay") / 0)
@@ -69,6 +73,7 @@ def test_a_result_that_comes_after_the_deletion_is_not_kept(sync_stage, chain):
     assert "ada" not in sync_stage.dump()
 
 
+@needs_prune
 def test_pruning_to_the_tip_keeps_only_what_an_unfinished_turn_needs(sync_stage, chain):
     def build(worker):
         def node(state):
@@ -87,6 +92,7 @@ def test_pruning_to_the_tip_keeps_only_what_an_unfinished_turn_needs(sync_stage,
     assert "receipt" not in sync_stage.dump()
 
 
+@needs_prune
 def test_a_busy_thread_is_not_pruned(sync_stage, chain):
     pause = sync_stage.pause()
     worker = on_thread(

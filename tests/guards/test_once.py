@@ -1,4 +1,5 @@
 import time
+from importlib.metadata import version
 from typing import Annotated, TypedDict
 
 import pytest
@@ -230,6 +231,7 @@ def test_a_branch_that_was_started_without_the_guard_becomes_the_tip(sync_stage,
     assert worker.invoke(None) == {"log": [1, "edit", "reply"]}
 
 
+@pytest.mark.skipif(version("langgraph").startswith("1.2."), reason="it needs a third thread")
 def test_a_result_that_is_queued_behind_an_effect_is_stored_before_it(sync_stage):
     def build(worker):
         quote = task(lambda: 5, name="quote")

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import psycopg
 import pytest
+import trio
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 from support.runs import CORPUS, RACE, effect_calls, planted
@@ -12,6 +13,7 @@ from support.workers import SharedWorkers
 from thawline.fuzz.driver.testbed import in_testbed
 from thawline.fuzz.errors import UsageError
 from thawline.fuzz.postgres import server as servers
+from thawline.fuzz.postgres.database import Database
 
 CONTENTS = """
     SELECT ARRAY(SELECT nspname::text FROM pg_namespace WHERE nspname !~ '^pg_' ORDER BY 1),
@@ -51,6 +53,18 @@ def test_transaction_pooling_defeats_a_session_lock(workers):
     direct, _ = workers.play("approval", *RACE, guard=planted("SessionLock"))
     pooled, _ = workers.play("approval", *RACE, guard=planted("SessionLock"), pgbouncer=True)
     assert (effect_calls(direct), effect_calls(pooled)) == ([2], [3, 2])
+
+
+@pytest.mark.skipif(servers.find_pgbouncer() is None, reason="PgBouncer is not installed")
+def test_the_first_pooled_session_is_on_the_virtual_clock(dsn):
+    async def seconds_now():
+        scratch = servers.Scratch(dsn, "pooled")
+        async with servers.pgbouncer(scratch) as pooler:
+            with closing(Database(scratch, pooler)) as database, psycopg.connect(pooler) as client:
+                database.clear(60)
+                return client.execute("SELECT extract(epoch FROM now())").fetchone()
+
+    assert trio.run(seconds_now) == (60,)
 
 
 def test_a_missing_pgbouncer_is_named(workers, monkeypatch):
