@@ -55,6 +55,7 @@ class Recorder:
         """Of each effect, by the index of its event."""
         self._raised: list[tuple[int, Question, Shown]] = []
         self._loading: set[int] = set()
+        self._last_loads: dict[int, RootLoaded] = {}
 
     def record(self, event: Event) -> None:
         if isinstance(event, CallStarted):
@@ -69,11 +70,14 @@ class Recorder:
                 names.run_began(report.call, report.with_input)
                 self._loading.add(report.call)
             case RootLoaded():
+                self._last_loads[report.call] = report
                 names.loaded(report.call, report.checkpoint, report.step)
                 if report.call in self._loading:
                     self._loading.remove(report.call)
                     self.events.append(Loaded(report.call, report.checkpoint))
             case TaskEntered():
+                if report.call in self._loading and report.call in self._last_loads:
+                    self.hear(self._last_loads[report.call])  # A guard gave the run what it had.
                 task = names.entered(report)
                 if report.segment != "__start__":
                     self.events.append(TaskStarted(report.call, task))

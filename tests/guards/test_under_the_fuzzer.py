@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import thawline
-from support.runs import CORPUS, corpus_case
+from support.runs import ASK, CORPUS, answer, corpus_case, events
 from thawline.fuzz.api import lending
 from thawline.fuzz.api.replay import Overrides, replay
 from thawline.fuzz.cases.store import read_case
@@ -17,6 +17,7 @@ from thawline.fuzz.errors import UsageError
 from thawline.fuzz.events import Notice
 from thawline.fuzz.reports.failure import report
 from thawline.fuzz.search.campaign import Campaign
+from thawline.models.history import Loaded, Saving
 
 APPS = Path(__file__).with_name("asking_tool.py")
 OLD_KEYS = Path(__file__).with_name("old_keys.py")
@@ -32,9 +33,9 @@ def check(testbed, monkeypatch, tmp_path):
 
 
 def replayed(testbed, case, guard):
-    events = []
-    end = replay(testbed, [(CORPUS, case)], Overrides({"guard": guard}), events.append)
-    return end, [event.text for event in events if isinstance(event, Notice)]
+    told = []
+    end = replay(testbed, [(CORPUS, case)], Overrides({"guard": guard}), told.append)
+    return end, [event.text for event in told if isinstance(event, Notice)]
 
 
 @pytest.mark.parametrize(("guard", "result"), [("claim", "fixed"), (f"{APPS}:Skips", "diverged")])
@@ -79,6 +80,14 @@ def test_the_search_finds_that_a_rejection_renumbers_keys_of_format_1(
 
     assert [each.case.finding.anomaly for each in end.findings] == found
     assert end.verdict == ("fail" if found else "pass")
+
+
+@pytest.mark.parametrize("guard", ["none", "fence", "once"])
+def test_a_run_is_seen_to_begin_at_the_tip_that_its_guard_has_checked(workers, guard):
+    played, _ = workers.play("approval", ASK, answer(2), guard=guard)
+    at_question = [each.checkpoint.id for each in events(played, Saving) if each.call == 1][-1]
+
+    assert events(played, Loaded) == [Loaded(1, None), Loaded(2, at_question)]
 
 
 def test_the_agent_app_names_the_package_that_it_lacks(monkeypatch):
