@@ -139,13 +139,11 @@ class Searcher:
         if cases:
             self._path(cell, app).unlink(missing_ok=True)
             return replace(cases[0], seed=None)
-        is_sound = not (end.doubt or testbed.interrupted)
+        is_sound = end.verdict != "inconclusive" and not testbed.interrupted
         progress.ran_dry = is_sound and end.distinct_schedules < goal
         self._save(cell, app, progress, evaluator)
         if not is_sound:
             raise SystemExit(f"{cell.name} on {app} is inconclusive: {end.reason}")
-        if end.verdict == "inconclusive":
-            print(f"{cell.name} on {app}: {end.reason}", flush=True)
         return None
 
     def _path(self, cell: Cell, app: str) -> Path:
