@@ -9,7 +9,8 @@ SLOW = tests/fuzz/cli/test_tutorial.py tests/fuzz/worker/test_agents.py \
 	tests/fuzz/search/test_reported_faults.py tests/guards/test_matrix.py \
 	tests/fuzz/search/test_no_false_alarms.py tests/fuzz/api/test_pytest_plugin.py \
 	tests/fuzz/driver/test_recovery.py tests/fuzz/parallel/test_processes.py \
-	tests/fuzz/savercheck/test_levels.py
+	tests/fuzz/savercheck/test_levels.py \
+	tests/guards/test_under_the_fuzzer.py tests/guards/test_weakened.py
 
 .PHONY: demo test test-slow lint
 

@@ -108,7 +108,10 @@ def drive(server: str, load: Load, processes: int, restarts: int) -> int:
     for restart in range(restarts):  # Early, since not every order gets its approval.
         await_orders(orders / 2 * (restart + 1) / restarts)
         crash_and_restart(server)
+    approved_before = len(load.ledger.read("approved"))
     await_orders(orders + 1)
+    if len(load.ledger.read("approved")) == approved_before:
+        raise SystemExit("no order was approved after the last restart: raise --turns")
     busy = busy_threads(load)
     may_exit.set()
     for worker in workers:
@@ -120,22 +123,21 @@ def report(ledger: Ledger, busy: int) -> bool:
     """The receiver pays once for each key that it is sent."""
     calls, approved, sent = map(ledger.read, ("call", "approved", "sent"))
     keys = [key for each in sent.values() for key in set(each)]
-    seen = {f"Calls {end}": len(calls[end]) for end in ("served", "disconnected", "broken")}
-    seen["Orders approved"] = len(approved)
-    others = {
-        "Calls refused": len(calls["refused"]),
+    ends = "served", "disconnected", "refused", "broken"
+    seen = {f"Calls {end}": len(calls[end]) for end in ends}
+    seen |= {
+        "Orders approved": len(approved),
         "Payments sent again with their key": sum(map(len, sent.values())) - len(keys),
     }
     faults = {
         "Orders paid twice": sum(len(set(each)) > 1 for each in sent.values()),
-        "Orders approved and never paid": len(approved.keys() - sent) + len(keys) - len(set(keys)),
+        "Orders approved and never paid": len(approved.keys() - sent),
+        "Orders that got another's key": len(keys) - len(set(keys)),
         "Threads left busy": busy,
     }
-    for name, count in (seen | others | faults).items():
+    for name, count in (seen | faults).items():
         print(f"{name}: {count}")
-    if not all(seen.values()):
-        print("The load was too small to show anything.")
-    return all(seen.values()) and not any(faults.values())
+    return not any(faults.values())
 
 
 async def main(options: argparse.Namespace) -> int:
