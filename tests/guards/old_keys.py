@@ -1,13 +1,13 @@
-"""Guards with keys of format 1, in which a tool call goes by the index of its `Send`."""
+"""`Claim` with keys of format 1, in which a tool call goes by the index of its `Send`."""
 
 from dataclasses import replace
 
-from thawline.fuzz.worker.guard_adapters.shipped import ClaimGuarding, OnceGuarding
-from thawline.guards import Claim, Once
+from thawline.fuzz.worker.guard_adapters.shipped import ClaimGuarding
+from thawline.guards import Claim
 from thawline.guards._keys import key_of
 
 
-class OldKeys:
+class OldKeys(Claim):
     """Nothing checks what a key was first given for."""
 
     async def _key_of(self, effect):
@@ -19,8 +19,4 @@ class OldKeys:
 
 
 class OldClaim(ClaimGuarding):
-    guard_class = type("OldClaim", (OldKeys, Claim), {})
-
-
-class OldOnce(OnceGuarding):
-    guard_class = type("OldOnce", (OldKeys, Once), {})
+    guard_class = OldKeys
