@@ -8,6 +8,7 @@ from thawline.models.checks.effects import describe_effect, ledger
 from thawline.models.checks.facts import Facts, shown
 from thawline.models.faults import DISTURBANCES
 from thawline.models.history import (
+    UNSEEN,
     ActedBeforeAsking,
     Answered,
     CallEnded,
@@ -16,9 +17,11 @@ from thawline.models.history import (
     Event,
     History,
     Moved,
+    Passed,
     Paused,
     Stuck,
     Waiting,
+    WentOn,
 )
 from thawline.models.moves import (
     Continue,
@@ -51,11 +54,17 @@ def told(history: History, moves_given: int) -> Iterator[tuple[int, Line]]:
     facts = Facts(history)
     counted = {entry.index for entry in ledger(facts)}
     moves_made = 0
+    raced = {one.gate.resource for _, one in facts.each(Disturbed) if one.gate.is_statement}
     for index, event in enumerate(history.events):
         if isinstance(event, Moved | Disturbed):
             if moves_made == moves_given and moves_given:
                 yield index, Line("", "no more faults: the thread is finished", "ending")
             moves_made += 1
+        # A service sends dozens of statements that have no part in the story.
+        if isinstance(event, Passed) and (
+            event.gate.resource not in raced or facts.alone(facts.calls[event.call])
+        ):
+            continue
         if isinstance(event, EffectRan):
             worker, effect = facts.calls[event.call].started.worker, describe_effect(event.effect)
             if index in counted:
@@ -86,7 +95,9 @@ def _line(facts: Facts, event: Event) -> Line | None:
         return Line("", "a second passes, and with it midnight", "fault")
     if isinstance(event, Stuck):
         return Line("", f"STUCK: {event.cause}", "fault")
-    if not isinstance(event, Disturbed | Waiting | Answered | CallEnded | ActedBeforeAsking):
+    if not isinstance(
+        event, Disturbed | Waiting | Answered | CallEnded | ActedBeforeAsking | Passed | WentOn
+    ):
         return None
     worker, call = facts.calls[event.call].started.worker, f"call {event.call}"
     match event:
@@ -95,6 +106,10 @@ def _line(facts: Facts, event: Event) -> Line | None:
             return Line(worker, f"{call} {words}", "fault")
         case ActedBeforeAsking():
             return Line(worker, f"in {call}, {event.tool} {event.how}, then asks", "effect")
+        case Passed():
+            return Line(worker, f"{call} sends `{event.gate.operation}`")
+        case WentOn():
+            return Line(worker, f"{call} has replied; its work goes on in the background")
         case Waiting():
             return Line(worker, f"{call} waits")
         case Answered():
@@ -118,7 +133,7 @@ def _ending(ended: CallEnded) -> str:
     messages = value.get("messages") if isinstance(value, dict) else None
     if messages and isinstance(messages, list) and isinstance(messages[-1], dict):
         return f"returns OK, ending in {_short(messages[-1].get('content'))}"
-    return "returns OK" if value is None else f"returns OK: {_short(value)}"
+    return "returns OK" if value in (None, UNSEEN) else f"returns OK: {_short(value)}"
 
 
 def _move_line(facts: Facts, move: Move) -> Line | None:
