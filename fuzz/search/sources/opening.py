@@ -39,6 +39,7 @@ from thawline.models.reference import Reference, Script
 from thawline.models.run import Run
 from thawline.models.view import needs
 
+_OTHER_ANSWERS_MAX = 8
 _WRITES_RACED_MAX = 12
 _NO_SECOND_CALL = "no second call can be sent; give the handlers a `proceed`, or --skip {}"
 
@@ -143,6 +144,9 @@ class Opening:
                 first_node = next((gate for gate in gates if gate.kind == "node"), None)
                 if first_node and self._is_first(goal := question_race(question), ""):
                     self._plan_race(goal, before, first_node.label)
+                    if "overlap" in self._faults:
+                        disagree = partial(self._race_other_answers, before, first_node.label)
+                        self._add(_Rank.BEYOND_THE_FLOOR, disagree)
 
     def _is_first(self, goal: Goal, task: str) -> bool:
         is_first = (goal, task) not in self._planned
@@ -213,6 +217,21 @@ class Opening:
         options = self._evaluator.options(summary)
         others = [options[rule][0] for rule in ("resume", "continue", "invoke") if rule in options]
         return bool(others) and bool(self._evaluator.visit(_then(held, others[0], *then)))
+
+    def _race_other_answers(self, before: Schedule, gate: str) -> None:
+        """Callers who disagree send one step down two routes, which equal answers never do."""
+        held, last = _then(before, Disturb("freeze", gate)), before.moves[-1]
+        if not isinstance(last, Resume):
+            return
+        others = [
+            move
+            for move in self._evaluator.options(self._evaluator.visit(held)).get("resume", [])
+            if isinstance(move, Resume)
+            and (move.worker, move.by_id) == ("B", last.by_id)
+            and move.replies != last.replies
+        ]
+        for move in others[:_OTHER_ANSWERS_MAX]:
+            self._add(_Rank.BEYOND_THE_FLOOR, partial(self._evaluator.visit, _then(held, move)))
 
     def _walk(self, path: Schedule, goals: set[Goal] | None) -> None:
         """One that adds nothing to the floor can wait."""
