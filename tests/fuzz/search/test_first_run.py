@@ -231,7 +231,7 @@ def test_handoffs_and_tools_that_only_read_are_no_effects(project):
 
 def test_one_race_is_told_once(shared_command):
     _, printed = shared_command("fuzz approval --seed 1 --runs 20 --json r.json")
-    assert printed.count("worker A  ") == 1 and printed.count("  Also ") == 2
+    assert printed.count("  Expected ") == 1 and printed.count("  Also ") == 2
     assert len(load("r.json")["findings"]) == 3 == len(list(Path(".thawline").glob("*.json")))
 
 
