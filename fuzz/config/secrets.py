@@ -82,6 +82,11 @@ def in_settings_file(path: Path, target: Target) -> dict[str, str]:
     }
 
 
+def in_url(url: str) -> list[str]:
+    """Each on its own: no part spans two segments of the path."""
+    return [part for part in _credentials(url, "") if "/" not in part]
+
+
 def read_env_file(path: Path) -> dict[str, str]:
     text = path.read_text(encoding="utf-8-sig", errors="replace")
     return {k: v for k, v in dotenv_values(stream=io.StringIO(text)).items() if v is not None}

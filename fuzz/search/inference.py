@@ -88,9 +88,8 @@ class Inference:
         self._change(self._with_key(str(error)) or self._with_reply(str(error)))
         if isinstance(error, NeedsAnswer):
             self._unanswered = self._unanswered or error
-        if isinstance(error, NeedsAnswer) or (
-            self._unanswered and "is answered with" in str(error)
-        ):
+        may_be_the_answer = "is answered with" in str(error) or _REQUEST.search(str(error))
+        if isinstance(error, NeedsAnswer) or (self._unanswered and may_be_the_answer):
             self._try_other_answers()
 
     def check_answers(self, models: Sequence[LearnedModel]) -> None:
@@ -143,11 +142,15 @@ class Inference:
             return None
         replies = dict(map(parse_http_reply, self.target.http[len(self._given.http) :]))
         reply, key = replies.get(request[1], {}), missing[1]
-        if key in reply:
-            return None
-        replies[request[1]] = reply | {key: [] if re.search("[^su]s$|^data$", key) else PLAIN_TEXT}
-        guessed = (f"{name}={json.dumps(one)}" for name, one in replies.items())
-        return replace(self.target, http=(*self._given.http, *guessed))
+        target: Target | None = self.target
+        if key in reply:  # It did not help there, so it may be the input that lacks it.
+            del reply[key]
+            target = self._with_input(missing[0], "invoke")
+        else:
+            value: Json = [] if re.search("[^su]s$|^data$", key) else PLAIN_TEXT
+            replies[request[1]] = reply | {key: value}
+        guessed = (f"{name}={json.dumps(one)}" for name, one in replies.items() if one)
+        return target and replace(target, http=(*self._given.http, *guessed))
 
 
 def _tells_apart(model: LearnedModel, answers: tuple[Json, ...]) -> bool:

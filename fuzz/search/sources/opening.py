@@ -144,6 +144,7 @@ class Opening:
                 first_node = next((gate for gate in gates if gate.kind == "node"), None)
                 if first_node and self._is_first(goal := question_race(question), ""):
                     self._plan_race(goal, before, first_node.label)
+                    self._plan_expiry(before, first_node.label)
                     if "overlap" in self._faults:
                         disagree = partial(self._race_other_answers, before, first_node.label)
                         self._add(_Rank.BEYOND_THE_FLOOR, disagree)
@@ -155,8 +156,7 @@ class Opening:
 
     def _plan_effect(self, goal: Goal, before: Schedule, gate: str, following: list[Gate]) -> None:
         self._plan_race(goal, before, gate)
-        if {"overlap", "lease-expiry"} <= set(self._faults):
-            self._add(_Rank.BEYOND_THE_FLOOR, partial(self._race, before, gate, [Expire()]))
+        self._plan_expiry(before, gate)
         if self._evaluator.first_runs is None:
             return
         # The repeat comes in another second, minute and day, which a key must not depend on.
@@ -166,6 +166,11 @@ class Opening:
         elif "crash" in self._faults and following:
             crashed = _then(later, Disturb("crash", following[0].label))
             self._add(_Rank.BEYOND_THE_FLOOR, partial(self._evaluator.visit, crashed))
+
+    def _plan_expiry(self, before: Schedule, gate: str) -> None:
+        """The same race, once a lock with a time limit no longer keeps the second call out."""
+        if {"overlap", "lease-expiry"} <= set(self._faults):
+            self._add(_Rank.BEYOND_THE_FLOOR, partial(self._race, before, gate, [Expire()]))
 
     def _plan_late_effect(self, before: Schedule, earlier: list[Gate]) -> None:
         """Once the node that set an effect off is saved, a second call no longer runs it."""

@@ -107,10 +107,10 @@ class Attempt:
             self._enter_in_ledger(key, only_read=True)
 
     def sends(self, key: str | None, is_retry: bool) -> None:
-        """A tool is one effect from its first request on, and has that request's key."""
+        """A tool counts once for each key that it sends, up to its first request without one."""
         key, earlier = self._key or key, self._request_keys
         is_again = is_retry and (key is None or key not in earlier)
-        if not earlier or is_again or (key is None and None not in earlier):
+        if is_again or not (key in earlier or None in earlier):
             self._enter_in_ledger(key, is_retry)
         earlier.append(key)
         self._has_inner_effect = True

@@ -8,14 +8,14 @@ from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import TypeVar
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import urlsplit
 
 from thawline.fuzz.config.parsing import parse_http_reply
 from thawline.fuzz.config.target import Target
 from thawline.fuzz.protocol.graph import NeedsReply
 from thawline.fuzz.sandbox.addresses import Address, parse_address, spellings
 from thawline.fuzz.worker.calls import Hold, LiveCall, agate, gate, gated_call, reports
-from thawline.fuzz.worker.gates import effects
+from thawline.fuzz.worker.gates import effects, http_contents
 from thawline.fuzz.worker.gates.provider_replies import provider_reply
 from thawline.fuzz.worker.gates.sockets.patching import is_gated_above
 from thawline.fuzz.worker.to_json import plain
@@ -26,7 +26,6 @@ from thawline.strategies.examples import PLAIN_TEXT
 Response = TypeVar("Response")
 
 _READING_METHODS = ("GET", "HEAD", "OPTIONS")
-_BODY_LENGTH_MAX = 2000
 # Models, embeddings and tracing. What goes there changes nothing that a customer has.
 _NO_EFFECT = re.compile(
     r"(/chat/completions|/v1/(completions|responses|embed|rerank|traces|metrics|logs)|/embeddings"
@@ -71,18 +70,22 @@ class Exchange:
     def __init__(self, method: str, url: str, headers: Mapping[str, str], body: object) -> None:
         parts = urlsplit(url)
         host, port = parts.hostname or "", parts.port or {"https": 443}.get(parts.scheme, 80)
-        path = plain(parts.path or "/")
-        self._place = host + f":{port}" * (port not in (80, 443)) + path
+        address, written = host + f":{port}" * (port not in (80, 443)), plain(parts.path or "/")
+        path = plain(http_contents.path_without_secrets(host, parts.path or "/"))
+        self._place = address + path
         self._name = f"{method} {self._place}"
-        self._spellings = self._name, f"{method} {host}{path}"
+        self._spellings = [f"{method} {at}{to}" for at in (address, host) for to in (path, written)]
         self._method = method
-        self._key = headers.get("Idempotency-Key")
-        self._arguments = _arguments(parts.query, headers.get("Content-Type", ""), body)
+        sent = http_contents.arguments_of(parts.query, headers.get("Content-Type", ""), body)
+        self._key = http_contents.take_key(headers, sent)
+        self._json = sent.get("json")
+        self._arguments = http_contents.without_secrets(sent)
         self._is_allowed = (host, port) in _settings.allowed
         self._writes = not (
             method in _READING_METHODS
             or only_reads.get()
-            or _NO_EFFECT.search(self._place)
+            or _NO_EFFECT.search(address + written)
+            or http_contents.is_login(sent)
             or any(map(self._matches, _settings.read_only))
         )
 
@@ -153,7 +156,7 @@ class Exchange:
                 if call and _is_guess(reply):
                     call.unanswered = pattern
                 return json.dumps(reply).encode()
-        if reply := provider_reply(self._place, self._arguments.get("json")):
+        if reply := provider_reply(self._place, self._json):
             return json.dumps(reply).encode()
         if call:
             call.unanswered = re.sub(r"<\w+>", "*", self._name)
@@ -163,16 +166,3 @@ class Exchange:
 def _is_guess(reply: Json) -> bool:
     """As thawline infers one, key by key."""
     return isinstance(reply, dict) and all(value in ([], PLAIN_TEXT) for value in reply.values())
-
-
-def _arguments(query: str, content_type: str, body: object) -> dict[str, Json]:
-    arguments: dict[str, Json] = {"query": dict(parse_qsl(query))} if query else {}
-    text = body.decode(errors="replace") if isinstance(body, bytes | bytearray) else body
-    if not (isinstance(text, str) and text) or content_type.startswith("multipart/"):
-        return arguments
-    if "form-urlencoded" in content_type:
-        return arguments | {"data": dict(parse_qsl(text))}
-    try:
-        return arguments | {"json": json.loads(text)}
-    except (ValueError, RecursionError):
-        return arguments | {"data": text[:_BODY_LENGTH_MAX]}

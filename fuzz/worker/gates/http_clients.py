@@ -73,10 +73,25 @@ def _patch_requests(requests: Any) -> None:
             return adapter.build_response(request, raw)
 
         exchange = Exchange(request.method, request.url, request.headers, request.body)
+        retries = adapter.max_retries  # urllib3 would see to these, below the patch.
         with _raising(requests.ConnectionError, requests.ReadTimeout):
-            return exchange.send(lambda: send(adapter, request, *args, **kwargs), canned)
+            while True:
+                try:
+                    return exchange.send(lambda: send(adapter, request, *args, **kwargs), canned)
+                except InjectedError as error:
+                    retries = _retries_left(retries, request, error)
 
     requests.adapters.HTTPAdapter.send = gated
+
+
+def _retries_left(retries: Any, request: Any, error: InjectedError) -> Any:
+    """Raises `error` if urllib3 would give up."""
+    errors = importlib.import_module("urllib3.exceptions")
+    kind = errors.ProtocolError if isinstance(error, LostReply) else errors.ConnectTimeoutError
+    try:
+        return retries.increment(request.method, request.url, error=kind(str(error)))
+    except errors.HTTPError:
+        raise error from None
 
 
 class _CannedTransport(asyncio.Transport):

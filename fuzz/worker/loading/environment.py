@@ -13,6 +13,7 @@ from thawline.fuzz.protocol.control import SecretsFound
 from thawline.fuzz.sandbox.addresses import REDIS_HOST
 from thawline.fuzz.worker import channel
 from thawline.fuzz.worker.confinement import audit
+from thawline.fuzz.worker.gates.http_contents import known_secrets
 
 _ENV_FILE = re.compile(r"(^|/)\.env(\.[\w.-]+)?$|\.env$")
 _SETTINGS = (".yaml", ".yml", ".toml", ".json", ".ini", ".cfg", ".conf")
@@ -49,7 +50,7 @@ class Environment:
 
     def _tell(self) -> None:
         inherited = secrets.in_environment({"dsn": self._url, **os.environ})
-        channel.send(SecretsFound(inherited | secrets.in_target(self._target, self.context)))
+        _found(inherited | secrets.in_target(self._target, self.context))
 
     def _note_file(self, event: str, arguments: tuple[Any, ...]) -> None:
         """An app may read such a file into its settings, and leave the environment alone."""
@@ -64,6 +65,11 @@ class Environment:
             self._files.add(file.absolute())
             with suppress(OSError):
                 if is_env_file:
-                    channel.send(SecretsFound(secrets.in_env_file(file, self._target)))
+                    _found(secrets.in_env_file(file, self._target))
                 elif file.stat().st_size <= _SETTINGS_BYTES_MAX:
-                    channel.send(SecretsFound(secrets.in_settings_file(file, self._target)))
+                    _found(secrets.in_settings_file(file, self._target))
+
+
+def _found(places: dict[str, str]) -> None:
+    known_secrets.update(places)
+    channel.send(SecretsFound(places))

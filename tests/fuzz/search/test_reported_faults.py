@@ -21,8 +21,9 @@ def finds(testbed, graph, faults, anomaly, runs, durability="async", **changes):
     """Searches for that anomaly alone, so that no time goes on shrinking others."""
     target = Target(f"faulty.py:{graph}", inputs=({"topic": "tea"},), answers=("yes", "no"))
     target = replace(target, effects=("faulty.py:act",), **changes)
-    with testbed.runner(target) as runner:
-        evaluator = GraphEvaluator(testbed, runner, Plan(target, faults=faults))
+    plan = Plan(target, faults=faults)
+    with testbed.runner(plan) as runner:
+        evaluator = GraphEvaluator(testbed, runner, plan)
         run, seen = evaluator.run, []
 
         def run_until_seen(schedule):

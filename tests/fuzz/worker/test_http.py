@@ -2,6 +2,7 @@
 
 import http.server
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -123,3 +124,52 @@ def test_a_reply_may_be_written_with_its_scheme():
         "POST a.example/x",
         {"a": "b=c"},
     )
+
+
+@pytest.mark.parametrize(("key", "verdict"), [("fresh", "fail"), ("stable", "pass")])
+def test_each_request_of_a_tool_needs_a_key_that_repeats(project, key, verdict):
+    top = f"""
+        import httpx
+        @tool
+        def pay(cents: int):
+            "Pay."
+            httpx.post('https://pay.example/customers', headers={{'Idempotency-Key': 'ada'}})
+            httpx.post('{URL}', headers={{'Idempotency-Key': keys.pop()}})
+        keys = []
+        """
+    body = f"keys.append({KEYS[key]})\npay.invoke({{'cents': 5}})"
+    assert project.fuzz(body, top, **ONCE).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    "key", ["headers={'X-Idempotency-Key': 'order-1'}", "json={'idempotency_key': 'order-1'}"]
+)
+def test_a_login_and_a_key_by_another_name_raise_no_alarm(project, key):
+    login = "httpx.post('https://id.example/token', data={'grant_type': 'client_credentials'})"
+    project.fuzz(f"{login}\nhttpx.post('{URL}', {key})", TOP, **ONCE).assert_passed()
+
+
+@pytest.mark.parametrize(("methods", "sends_again"), [("None", True), ("['GET']", False)])
+def test_requests_retries_as_its_adapter_says(project, methods, sends_again):
+    body = f"""
+session, retry = requests.Session(), urllib3.Retry(3, allowed_methods={methods})
+session.mount('https://', requests.adapters.HTTPAdapter(max_retries=retry))
+with contextlib.suppress(requests.RequestException):
+    session.post('{URL}')""".strip()
+    top = "import contextlib, requests, urllib3"
+    report = project.fuzz(body, top, faults="effect-error", runs=20, **ONCE)
+    assert subjects(report) == ({NAME} if sends_again else set())
+
+
+def test_secrets_in_a_request_reach_no_case(project):
+    body = """
+httpx.post(f"https://chat.example/v1/{os.environ['CHAT_TOKEN']}/send?api_key=" + "FAKE" + "query1")
+httpx.post("https://hooks.example/T0/" + "FAKE" + "path12", json={"client_secret": "FAKE" + "body"})
+""".strip()
+    report = project.fuzz(body, TOP, env={"CHAT_TOKEN": "FAKEtoken123"}, contract="at-most-once")
+    assert subjects(report) == {
+        "POST chat.example/v1/<secret>/send",
+        "POST hooks.example/T0/<secret>",
+    }
+    cases = "".join(Path(finding.case).read_text() for finding in report.findings)
+    assert "FAKE" not in cases + repr(report)

@@ -133,7 +133,7 @@ def test_an_effect_that_no_answer_allows_is_unapproved(rest):
 def test_what_an_answer_to_a_stray_question_sets_off_is_not_called_unapproved():
     made = history(ASKED, resume(2, Question(PAY, 0, "Pay twice?"), "yes"), charges(2))
     assert said(check_no_unapproved_effect, made) == [
-        "a caller answered a question that no serial order asks"
+        "unknown: a caller answered a question that no serial order asks"
     ]
 
 
