@@ -1,36 +1,57 @@
 #!/usr/bin/env bash
-# Runs `thawline gate` on the published MongoDB or MySQL saver, against a throwaway local server.
+# Runs `thawline gate` on a published saver, against a throwaway local server or folder.
 #
-#   scripts/gate-other-savers.sh mongodb|mysql [GATE OPTIONS]
+#   scripts/gate-other-savers.sh SAVER [GATE OPTIONS]
+#   scripts/gate-other-savers.sh SAVER --by-hand      runs docs/other_saver_findings.py instead
 #
-# mongodb needs mongod on the PATH, and langgraph-checkpoint-mongodb.
-# mysql needs mariadbd and mariadb-install-db, langgraph-checkpoint-mysql[pymysql] and pymysql<1.2.
+# SAVER                          langgraph-checkpoint-...         Also needs
+# mongodb                        mongodb                          mongod
+# mysql, mysql_async             mysql[pymysql,aiomysql]          pymysql<1.2, mariadbd, mariadb-install-db
+# plainredis, plainredis_async   plainredis                       redis-server
+# pg8000                         postgres-pg8000                  Python 3.12; by hand, an empty database in $DSN
+# lmdb, objectstorage            the same
 set -euo pipefail
 
 saver=${1:-}
-[[ $saver == mongodb || $saver == mysql ]] || { echo "usage: $0 mongodb|mysql [OPTIONS]" >&2; exit 2; }
-shift
-data=$(mktemp -d)
-server=
+here=$(dirname "$0")
+SAVER_DATA=$(mktemp -d)
+export SAVER_DATA
+data=$SAVER_DATA server=
 trap '[[ -z $server ]] || { kill "$server"; wait "$server" || true; }; rm -rf "$data"' EXIT
 
-if [[ $saver == mongodb ]]; then
+case $saver in
+mongodb)
     MONGODB_PORT=$(python3 -c 'import socket; print(socket.create_server(("127.0.0.1", 0)).getsockname()[1])')
     export MONGODB_PORT
     mongod --dbpath "$data" --bind_ip 127.0.0.1 --port "$MONGODB_PORT" --nounixsocket >"$data/log" 2>&1 &
     server=$! ready="Waiting for connections"
-else
-    export MYSQL_SOCKET=$data/socket
+    ;;
+mysql | mysql_async)
     options=(--no-defaults "--datadir=$data/db" "--user=$(id -un)")
     mariadb-install-db "${options[@]}" --skip-test-db >"$data/install" 2>&1 || { cat "$data/install" >&2; exit 3; }
     echo "CREATE DATABASE gate CHARACTER SET utf8mb4;" >"$data/init.sql"
-    mariadbd "${options[@]}" --skip-networking "--socket=$MYSQL_SOCKET" "--init-file=$data/init.sql" \
+    mariadbd "${options[@]}" --skip-networking "--socket=$data/socket" "--init-file=$data/init.sql" \
         --innodb-flush-log-at-trx-commit=0 >"$data/log" 2>&1 &
     server=$! ready="ready for connections"
-fi
+    ;;
+plainredis | plainredis_async)
+    redis-server --port 0 --unixsocket "$data/socket" --dir "$data" --save "" >"$data/log" 2>&1 &
+    server=$! ready="ready to accept connections"
+    ;;
+pg8000 | lmdb | objectstorage) ;;
+*)
+    sed -n '4,12s/^# \{0,1\}//p' "$0" >&2
+    exit 2
+    ;;
+esac
+shift
 
-until grep -qs "$ready" "$data/log"; do
+until [[ -z $server ]] || grep -qis "$ready" "$data/log"; do
     kill -0 "$server" 2>/dev/null || { server=; cat "$data/log" >&2; exit 3; }
     sleep 0.2
 done
-thawline gate --saver "$(dirname "$0")/other_savers.py:$saver" "$@"
+if [[ ${1:-} == --by-hand ]]; then
+    PYTHONPATH=$here python3 "$here/../docs/other_saver_findings.py" "$saver"
+else
+    thawline gate --saver "$here/other_savers.py:$saver" "$@"
+fi

@@ -55,7 +55,8 @@ class Dialect:
 
 
 _TLS_HANDSHAKE = (b"\x16\x03", b"\x14\x03")
-_MYSQL_QUERY = 3
+_MYSQL_QUIT, _MYSQL_QUERY, _MYSQL_PING = b"\x01", b"\x03", b"\x0e"
+_MYSQL_NO_ATTRIBUTES = b"\x00\x01"
 _MONGO_QUERY, _MONGO_MESSAGE = 2004, 2013
 _MONGO_ROUTINE = ("hello", "ismaster", "ping", "buildinfo", "endsessions", "sasl")
 _MONGO_READS = ("find", "getMore", "count", "distinct", "aggregate")
@@ -71,11 +72,13 @@ class MySql(Dialect):
         return data[3:5] == b"\x00\x0a"
 
     def gate(self, data: bytes) -> Gate | None:
-        if data[3:4] != b"\0":  # Only the first packet of a command has the number 0.
+        # Only the first packet of a command has the number 0.
+        if data[3:4] != b"\0" or data[4:5] in (_MYSQL_QUIT, _MYSQL_PING):
             return None
-        if data[4:5] != bytes([_MYSQL_QUERY]):
+        if data[4:5] != _MYSQL_QUERY:
             return super().gate(data)
-        text = data[5:2000].decode(errors="replace").replace("`", "")
+        query = data[5:2000].removeprefix(_MYSQL_NO_ATTRIBUTES)
+        text = query.decode(errors="replace").replace("`", "")
         return None if is_routine(text) else gate_of(text)
 
 
@@ -88,14 +91,13 @@ class MongoDb(Dialect):
         return size == len(data) and kind in (_MONGO_QUERY, _MONGO_MESSAGE)
 
     def gate(self, data: bytes) -> Gate | None:
-        if not (found := _MONGO_COMMAND.match(data)):
+        kind = int.from_bytes(data[12:16], "little")
+        if kind == _MONGO_QUERY:  # Only the handshake still uses it.
             return None
-        name, collection = (
-            (found[1] or found[3]).decode(),
-            (found[2] or b"").decode(errors="replace"),
-        )
-        if name.lower().startswith(_MONGO_ROUTINE) or data[12:16] == _MONGO_QUERY.to_bytes(
-            4, "little"
-        ):
+        if kind != _MONGO_MESSAGE or not (found := _MONGO_COMMAND.match(data)):
+            return super().gate(data)  # Such as a compressed one.
+        name = (found[1] or found[3]).decode()
+        if name.lower().startswith(_MONGO_ROUTINE):
             return None
+        collection = (found[2] or b"").decode(errors="replace")
         return Gate("request", name, collection, writes=name not in _MONGO_READS)
