@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from thawline.fuzz.savercheck.player import SaverRun
 from thawline.models.anomalies import Signature
 from thawline.models.store import known
 from thawline.models.store.ops import (
@@ -43,6 +44,16 @@ KNOWN: dict[Signature, tuple[Step, ...]] = {
     known.LIST_HOLDS_LOCK: (Ask(_ROOT), Ask(List(), at=2), Ask(Get())),
     known.LATE_PUT_WINS: (Ask(Put(20)), Ask(_ROOT, "B")),
 }
+
+
+def aimed_anew(steps: tuple[Step, ...], run: SaverRun) -> tuple[Step, ...] | None:
+    """A saver may need more than one statement before its `list` yields the first item."""
+    if steps != KNOWN[known.LIST_HOLDS_LOCK]:
+        return None
+    kinds = [gate.kind for record in run.records if record.step == 1 for gate in record.gates]
+    if "chunk" not in kinds[2:] or "chunk" in kinds[:2]:
+        return None
+    return (steps[0], Ask(List(), at=kinds.index("chunk") + 1), *steps[2:])
 
 
 def takeovers(rival: str) -> Iterator[tuple[Step, ...]]:

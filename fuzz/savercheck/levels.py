@@ -155,7 +155,10 @@ class _Levels:
         for scenario, cases in old.items():
             if evaluator.traits.shared or not scenario.needs_processes:
                 search.set_deadline()
-                search.examine(evaluator, evaluator.attempt(scenario), is_shrunk=True)
+                trial = evaluator.attempt(scenario)
+                search.examine(evaluator, trial, is_shrunk=True)
+                if steps := fixed_scenarios.aimed_anew(scenario.steps, trial.run):
+                    search.examine(evaluator, evaluator.attempt(Scenario(steps)), is_shrunk=True)
                 for case in cases:
                     search.note_replayed(case)
 
