@@ -9,7 +9,9 @@
 # mysql, mysql_async             mysql[pymysql,aiomysql]          pymysql<1.2, mariadbd, mariadb-install-db
 # plainredis, plainredis_async   plainredis                       redis-server
 # pg8000                         postgres-pg8000                  Python 3.12; by hand, an empty database in $DSN
-# lmdb, objectstorage            the same
+# lmdb                           lmdb
+# objectstorage                  objectstorage
+# sqlite_async                   sqlite
 set -euo pipefail
 
 saver=${1:-}
@@ -38,9 +40,9 @@ plainredis | plainredis_async)
     redis-server --port 0 --unixsocket "$data/socket" --dir "$data" --save "" >"$data/log" 2>&1 &
     server=$! ready="ready to accept connections"
     ;;
-pg8000 | lmdb | objectstorage) ;;
+pg8000 | lmdb | objectstorage | sqlite_async) ;;
 *)
-    sed -n '4,12s/^# \{0,1\}//p' "$0" >&2
+    sed -n '4,14s/^# \{0,1\}//p' "$0" >&2
     exit 2
     ;;
 esac

@@ -7,6 +7,21 @@ def _path(name):
     return os.path.join(os.environ["SAVER_DATA"], name)
 
 
+def sqlite():
+    import sqlite3
+
+    from langgraph.checkpoint.sqlite import SqliteSaver
+
+    return SqliteSaver(sqlite3.connect(_path("db"), check_same_thread=False))
+
+
+async def sqlite_async():
+    import aiosqlite
+    from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+
+    return AsyncSqliteSaver(await aiosqlite.connect(_path("db")))
+
+
 def mongodb():
     from langgraph.checkpoint.mongodb import MongoDBSaver
     from pymongo import MongoClient

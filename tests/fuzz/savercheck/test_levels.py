@@ -184,9 +184,12 @@ def test_without_a_limit_a_slow_machine_still_gives_each_level_its_minimum(
     assert [end.levels.results[level].runs for level in levels] == [20, 30, 20]
 
 
-def test_sqlite_is_held_between_statements(gate):
+@pytest.mark.parametrize("saver", ["sqlite", "sqlite-async"])
+def test_sqlite_is_held_between_statements(gate, saver):
     pytest.importorskip("langgraph.checkpoint.sqlite")
-    (found,) = new(gate("sqlite", "concurrency", 8, required=("concurrency",)))
+    end = gate(saver, "concurrency", 8, required=("concurrency",))
+    (found,) = new(end)
+    assert saver == "sqlite" or known.LIST_HOLDS_LOCK in {one.signature for one in end.findings}
     # It reads a checkpoint and its writes in two snapshots, which docs/checkpointers.md explains.
     assert "when get_tuple is held" in found.signature.cause
 
