@@ -152,6 +152,44 @@ def delete_deadlocks_with_put(saver):
     return False
 
 
+def open_list_holds_lock(saver):
+    put(saver, thread := new_thread(), "c1")
+    if not isinstance(saver, Blocking):
+        return [saver.lock.locked() for _ in saver.list(thread)] == [True]
+
+    async def look():
+        return [saver.lock.locked() async for _ in saver.saver.alist(thread)]
+
+    return wait(look()) == [True]
+
+
+def put_during_delete(saver, table):
+    """What a thread holds after a `put` just before the deletion from `table`, and in the end."""
+    from pg8000 import Cursor
+
+    first, execute, seen = put(saver, thread := new_thread(), "c1"), Cursor.execute, []
+
+    def execute_after_put(cursor, statement, *args):
+        if f"DELETE FROM {table}" in statement:
+            put(saver, first, "c2")
+            seen.extend(saver.list(thread))
+        return execute(cursor, statement, *args)
+
+    with patch.object(Cursor, "execute", execute_after_put):
+        saver.delete_thread(id_of(thread))
+    return seen, list(saver.list(thread))
+
+
+def put_loses_values_to_delete(saver):
+    _, left = put_during_delete(saver, "checkpoint_blobs")
+    return [item.checkpoint["channel_values"] for item in left] == [{}]
+
+
+def write_survives_delete(saver):
+    seen, left = put_during_delete(saver, "checkpoint_writes")
+    return (ids(seen), ids(left)) == (["c2", "c1"], ["c2"])
+
+
 def read_during_delete(saver, owner, method, is_moment=lambda *args: True):
     """Both reads, with another client's `delete_thread` just before they call `owner.method`."""
     deleter, original = new_saver(NAME.removesuffix("_async")), getattr(owner, method)
@@ -266,10 +304,13 @@ def eleventh_write_moves(saver):
 ORDER = [writes_out_of_order, delta_out_of_order]
 LISTS = [list_ignores_id, list_ignores_limit_0]
 STAGES = {
-    "sqlite": [read_loses_writes],
+    "sqlite": [read_loses_writes, open_list_holds_lock],
     "mongodb": [*ORDER, *LISTS, read_loses_writes],
-    "mysql": [*ORDER, thread_ids_ignore_case, large_value_unreadable, delete_deadlocks_with_put],
-    "pg8000": [*ORDER, list_ignores_limit_0],
+    "mysql": [
+        *(*ORDER, thread_ids_ignore_case, large_value_unreadable),
+        *(delete_deadlocks_with_put, open_list_holds_lock),
+    ],
+    "pg8000": [*ORDER, list_ignores_limit_0, put_loses_values_to_delete, write_survives_delete],
     "plainredis": [
         *(*ORDER, late_put_wins, fork_overwrites_values),
         *(read_loses_writes, read_loses_values),

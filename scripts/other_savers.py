@@ -26,9 +26,7 @@ def mongodb():
     from langgraph.checkpoint.mongodb import MongoDBSaver
     from pymongo import MongoClient
 
-    # The default monitor waits on its socket for ten seconds, and would keep all calls waiting.
-    port = int(os.environ["MONGODB_PORT"])
-    return MongoDBSaver(MongoClient("127.0.0.1", port, serverMonitoringMode="poll"))
+    return MongoDBSaver(MongoClient("127.0.0.1", int(os.environ["MONGODB_PORT"])))
 
 
 def mysql():
