@@ -187,7 +187,7 @@ def test_without_a_limit_a_slow_machine_still_gives_each_level_its_minimum(
 @pytest.mark.parametrize("saver", ["sqlite", "sqlite-async"])
 def test_sqlite_is_held_between_statements(gate, saver):
     pytest.importorskip("langgraph.checkpoint.sqlite")
-    end = gate(saver, "concurrency", 8, required=("concurrency",))
+    end = gate(saver, "concurrency", 30, required=("concurrency",))
     (found,) = new(end)
     assert saver == "sqlite" or known.LIST_HOLDS_LOCK in {one.signature for one in end.findings}
     # It reads a checkpoint and its writes in two snapshots, which docs/checkpointers.md explains.
