@@ -17,7 +17,7 @@ class FenceGuarding(Adapter[Fence]):
 
 
 class ClaimGuarding(Adapter[Claim]):
-    """Runs each effect through `Claim`."""
+    """Runs each effect through `Claim`. A tool that acts before `interrupt()` is a finding."""
 
     guard_class = Claim
 
@@ -25,12 +25,12 @@ class ClaimGuarding(Adapter[Claim]):
         return request.graph_input()
 
     def effect(self, name: str, arguments: Any, perform: Callable[[str | None], Any]) -> Any:
-        return self.guard.run(name, lambda: perform(None))
+        return self.guard.run(name, lambda: perform(None), asks_first=True)
 
     async def aeffect(
         self, name: str, arguments: Any, perform: Callable[[str | None], Awaitable[Any]]
     ) -> Any:
-        return await self.guard.arun(name, lambda: perform(None))
+        return await self.guard.arun(name, lambda: perform(None), asks_first=True)
 
 
 class OnceGuarding(Adapter[Once]):
