@@ -46,7 +46,11 @@ def _outcome(end: Finished) -> str:
 
 def _together(ends: dict[str, Finished], limits: Limits) -> Finished:
     coverage, unknowns = Coverage(), Counter[str]()
+    seconds, failures = 0.0, list[float]()
     for name, end in ends.items():
+        if end.first_failure_seconds is not None:
+            failures.append(seconds + end.first_failure_seconds)
+        seconds += end.seconds
         coverage.merge(_of_graph(name, end))
         unknowns.update(end.unknowns)
     findings = tuple(found for end in ends.values() for found in end.findings)
@@ -60,13 +64,15 @@ def _together(ends: dict[str, Finished], limits: Limits) -> Finished:
         limits.seed,
         sum(end.runs for end in ends.values()),
         sum(end.distinct_schedules for end in ends.values()),
-        sum(end.seconds for end in ends.values()),
+        seconds,
+        min(failures, default=None),
         findings=findings,
         replays=tuple(one for end in ends.values() for one in end.replays),
         coverage=coverage,
         unknowns=dict(unknowns),
         shard=limits.shard.label,
         interrupted=any(end.interrupted for end in ends.values()),
+        exhausted=all(end.exhausted for end in ends.values()),
     )
 
 

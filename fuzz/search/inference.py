@@ -63,7 +63,9 @@ class Inference:
         return {name: value for name, value in found.items() if value} | context
 
     def loaded(self, traits: AppTraits) -> None:
-        self._traits = traits
+        # Workers that are given an input propose none, though it may be one that was inferred.
+        further = traits.further_inputs or self._traits.further_inputs
+        self._traits = replace(traits, further_inputs=further)
         if not self.target.inputs and traits.input:
             inputs = [traits.input]
             if isinstance(traits.input, dict) and "messages" in traits.input:

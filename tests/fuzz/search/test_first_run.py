@@ -191,6 +191,7 @@ def test_each_graph_of_a_project_is_fuzzed(project, shared_command):
     code, printed = shared_command('fuzz --answer "yes" --seed 1 --runs 8 --json all.json')
     assert code == 1 and "broken: INCONCLUSIVE" in printed and "racy: FAIL" in printed
     assert "POST pay.example/" in {one["subject"] for one in load("all.json")["findings"]}
+    assert load("all.json")["first_failure_seconds"] > 0
 
 
 TOOLS = """

@@ -41,7 +41,7 @@ class Dialect:
 
     def gate(self, data: bytes) -> Gate | None:
         is_handshake = data[:2] in _TLS_HANDSHAKE
-        return None if is_handshake else Gate("request", "to", self.connection.address, True)
+        return None if is_handshake else Gate("request", "write to", self.connection.address, True)
 
     def exchange(self, request: Request) -> Generator[Hold, None, None]:
         """Yields whenever the server makes it wait."""

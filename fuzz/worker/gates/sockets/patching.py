@@ -169,7 +169,7 @@ def _gating_tls(send: Callable[..., int]) -> Callable[..., int]:
     def gated(of: ssl.SSLSocket, *args: Any) -> int:
         if of.getblocking() and gated_call() and not is_gated_above.get():
             where = ":".join(map(str, of.getpeername()[:2]))
-            gate(in_context(Gate("request", "to", where, writes=True)))
+            gate(in_context(Gate("request", "write to", where, writes=True)))
         return send(of, *args)
 
     return gated
