@@ -1,6 +1,7 @@
 """Says how a call ended, from what it returned or raised."""
 
 import asyncio
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -16,6 +17,7 @@ from thawline.fuzz.worker.to_json import plain, show
 from thawline.guards import AlreadyAnswered, NotAccepted, OutcomeUnknown
 from thawline.models.history import UNSEEN, Status
 
+_DIGEST = re.compile(r"\b[0-9a-f]{64}\b")  # Often made from ids, which differ from run to run.
 _DRIVERS = ("asyncpg", "psycopg2", "pg8000", "sqlalchemy")
 
 
@@ -38,7 +40,8 @@ def raised(call: LiveCall, order: Order, error: BaseException) -> Returned:
     status = _status(call, order, error)
     if status == "error":
         http.note_failure(call, f"the app raised {type(error).__name__}: {explain(error)}")
-    return Returned(call.id, status, error=type(error).__name__, message=plain(explain(error)))
+    message = _DIGEST.sub("<id>", plain(explain(error)))
+    return Returned(call.id, status, error=type(error).__name__, message=message)
 
 
 def _status(call: LiveCall, order: Order, error: BaseException) -> Status:

@@ -44,7 +44,7 @@ def test_a_foreseen_freeze_keeps_the_findings_of_the_run_that_it_repeats(workers
 
 
 @pytest.mark.parametrize("worker", "AB")
-@pytest.mark.parametrize("guard", ["none", "claim"])
+@pytest.mark.parametrize("guard", ["none", "fence"])
 def test_a_freeze_of_the_oldest_of_two_calls_is_what_a_run_gives(workers, guard, worker):
     plan = Plan(Target("approval", guard))
     foreseeing, running = counting(workers, plan), workers.evaluator(plan)

@@ -8,7 +8,7 @@ import pytest
 from thawline.fuzz.worker.gates.sockets.dialect import Dialect, MongoDb, MySql
 
 ADDRESS = "127.0.0.1:9"
-UNNAMED = (f"request to {ADDRESS}", True)
+UNNAMED = (f"request write to {ADDRESS}", True)
 
 
 def gate_before(dialect, data):

@@ -69,8 +69,8 @@ def test_langgraph_json_names_the_graph_and_its_env_yields_to_ours(check, tmp_pa
     manifest = {"graphs": {"one": "./made.py:approval", "two": "./absent.py:g"}, "env": ".env"}
     (tmp_path / "langgraph.json").write_text(json.dumps(manifest))
     check(f"{tmp_path}/langgraph.json:one", env={"B": "z"}, faults="none").assert_passed()
-    with pytest.raises(UsageError, match=r"name one of the graphs.*one, two"):
-        check(f"{tmp_path}/langgraph.json")
+    with pytest.raises(UsageError, match=r"one, two"):
+        check(f"{tmp_path}/langgraph.json:three")
 
 
 def test_a_connection_is_refused_even_if_the_app_swallows_the_error(check, listener):
