@@ -62,7 +62,9 @@ class SaverCoverage:
         result = self.results[level]
         notes = [*result.notes] if level in self.plan.levels else ["--levels leaves it out"]
         if result.failure:
-            return result.failure, notes
+            return result.failure, notes if level in self.plan.levels else [
+                "found at another level"
+            ]
         if self._is_short(level) and not self.has_enough:
             notes.append(f"it needs {RUNS_MIN[level]} runs")
         if result.runs and not (notes or self.has_enough):

@@ -110,7 +110,8 @@ def test_jobs_share_out_the_levels(saver, code):
     flags = "--levels crashes,graphs --jobs 2 --runs 30 --seed 1 --json r.json"
     assert run(["gate", "--saver", saver, *flags.split()]) == code
     levels = load("r.json")["levels"]
-    assert ["pass", "fail"][code] in {levels[name]["verdict"] for name in ("crashes", "graphs")}
+    # Either job may be first, and a crash that shrinks away leaves a finding of `store`.
+    assert ["pass", "fail"][code] in {level["verdict"] for level in levels.values()}
     assert code or [levels[name]["runs"] for name in ("crashes", "graphs")] == [30, 30]
 
 
