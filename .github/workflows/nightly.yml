@@ -30,15 +30,15 @@ jobs:
               approval --guard once
               --faults overlap,retry,crash,saver-error,lease-expiry,clock-skew,partition
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.12"
       # Without constraints.txt, so that a new release of LangGraph is fuzzed the night it appears.
       - run: pip install .
 
       # A cache is never overwritten, so each run saves its own and restores the newest.
-      - uses: actions/cache/restore@v4
+      - uses: actions/cache/restore@v6
         id: corpus
         with:
           path: .thawline
@@ -52,12 +52,12 @@ jobs:
           --json report.json --junit report.xml --html report.html
           --markdown "$GITHUB_STEP_SUMMARY"
 
-      - uses: actions/cache/save@v4
+      - uses: actions/cache/save@v6
         if: always()
         with:
           path: .thawline
           key: ${{ steps.corpus.outputs.cache-primary-key }}
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: always()
         with:
           name: thawline-${{ matrix.name }}

@@ -17,10 +17,10 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 15
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           ref: ${{ github.base_ref }}
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.12"
       - run: pip install --editable . "$THAWLINE"
@@ -31,14 +31,14 @@ jobs:
           thawline gate --saver "$SAVER" --time 120 --max-findings 50
           --corpus "$RUNNER_TEMP/base" --json "$RUNNER_TEMP/base.json" || [ $? = 1 ]
 
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
       - run: pip install --editable .
       - name: Gate the pull request
         run: >-
           thawline gate --saver "$SAVER" --baseline "$RUNNER_TEMP/base.json"
           --corpus cases --json report.json
 
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: failure()
         with:
           name: thawline-gate
