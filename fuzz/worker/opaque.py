@@ -1,13 +1,19 @@
 """Carries an app's objects from one worker to another, as text that the driver never reads."""
 
 import base64
+import inspect
 from typing import Any
 
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
 # It reads only what a worker of the same app wrote, so it may rebuild any of the app's classes.
-_AS_IN_A_CHECKPOINT = JsonPlusSerializer(allowed_msgpack_modules=True)
+# An old serializer has no such option, and rebuilds every class.
+_AS_IN_A_CHECKPOINT = (
+    JsonPlusSerializer(allowed_msgpack_modules=True)
+    if "allowed_msgpack_modules" in inspect.signature(JsonPlusSerializer).parameters
+    else JsonPlusSerializer()
+)
 
 
 def pack(value: Any, serde: SerializerProtocol = _AS_IN_A_CHECKPOINT) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 
+from thawline.fuzz.config.installed import require_langgraph_for
 from thawline.fuzz.config.target import GENERATED, Target
 from thawline.fuzz.protocol.control import AppTraits, Begin
 from thawline.fuzz.worker.guard_adapters.base import Guarding, Request, Saver
@@ -56,6 +57,7 @@ class BuiltIn(LoadedApp):
     """One of the apps in `fuzz/apps/`."""
 
     def __init__(self, target: Target) -> None:
+        require_langgraph_for(target.app)
         generated = target.app == GENERATED
         module = "thawline.fuzz.apps.generated" if generated else APPS[target.app].module
         self._build = importlib.import_module(module).build

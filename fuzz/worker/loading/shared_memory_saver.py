@@ -64,4 +64,5 @@ def _journalled(method: str) -> Any:
 
 
 for _method in (*_WRITES, *_READS):
-    setattr(JournalledSaver, _method, _journalled(_method))
+    if hasattr(InMemorySaver, _method):  # An old one has no delta channels.
+        setattr(JournalledSaver, _method, _journalled(_method))

@@ -8,6 +8,7 @@ from typing import Any
 from langgraph.checkpoint import base
 from langgraph.checkpoint.memory import InMemorySaver
 
+from thawline.fuzz.config.installed import require_recent_langgraph
 from thawline.fuzz.errors import UsageError
 from thawline.fuzz.protocol.control import Begin, Load, SaverReady
 from thawline.fuzz.protocol.saver import Replied, SaverOrder
@@ -35,6 +36,7 @@ class SaverHost(Host):
     """Opens the saver, finds out what it offers, and makes each call that the driver orders."""
 
     def __init__(self, load: Load) -> None:
+        require_recent_langgraph("testing a checkpointer")
         super().__init__(load)
         self._load = load
         self._stack, self._astack = ExitStack(), AsyncExitStack()
