@@ -1,6 +1,7 @@
 """What callers get back and what they read, against the outcomes that the model allows."""
 
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
 
 from thawline.models.anomalies import INVARIANT_BROKEN, Finding, Result, Unknown
 from thawline.models.checks.facts import Call, Facts, node_of, shown
@@ -75,12 +76,13 @@ def _check_result(
     how = _circumstances(facts, call.end)
     if nearest and not how:
         how = _difference(nearest.returned, nearest.pending, ended.value, ended.pending)
+    due, got = _where_they_differ(nearest and nearest.returned, ended.value)
     return Finding(
         "state-mismatch",
         call.started.kind,
         f"a wrong result{how}",
-        expected=_state(nearest.returned, nearest.pending) if nearest else "no such result",
-        observed=f"{call} returned {_state(ended.value, ended.pending)}",
+        expected=_state(due, nearest.pending) if nearest else "no such result",
+        observed=f"{call} returned {_state(got, ended.pending)}",
     )
 
 
@@ -112,12 +114,13 @@ def _check_read(
     how = _circumstances(facts, index)
     if nearest and not how:
         how = _difference(nearest.values, nearest.pending, read.values, read.pending)
+    due, got = _where_they_differ(nearest and nearest.values, read.values)
     return Finding(
         "state-mismatch",
         "get_state",
         f"a wrong read{how}",
-        expected=_state(nearest.values, nearest.pending) if nearest else "no such state",
-        observed=f"the thread reads {_state(read.values, read.pending)}"
+        expected=_state(due, nearest.pending) if nearest else "no such state",
+        observed=f"the thread reads {_state(got, read.pending)}"
         + (", finished" if read.finished else ""),
     )
 
@@ -171,6 +174,22 @@ def _how_it_differs(pattern: Json, value: Json) -> str:
         return "is too long" if len(value) > len(pattern) else "is too short"
     same_items = sorted(map(canonical, pattern)) == sorted(map(canonical, value))
     return "is out of order" if same_items else "differs"
+
+
+def _where_they_differ(pattern: Json, value: Json) -> tuple[Json, Json]:
+    """Two long states would read alike once cut short, so what they share is left out."""
+    if shown(pattern) != shown(value) or matches(pattern, value):
+        return pattern, value
+    if isinstance(pattern, dict) and isinstance(value, dict):
+        due, got = dict(pattern), dict(value)
+        for key in pattern.keys() & value.keys():
+            is_same = matches(pattern[key], value[key])
+            due[key], got[key] = ("…", "…") if is_same else _where_they_differ(due[key], got[key])
+        return due, got
+    if isinstance(pattern, list) and isinstance(value, list):
+        shared = len(list(takewhile(bool, map(matches, pattern, value))))
+        return ["…"] * (shared > 0) + pattern[shared:], ["…"] * (shared > 0) + value[shared:]
+    return pattern, value
 
 
 def _state(values: Json, pending: tuple[Question, ...]) -> str:

@@ -19,7 +19,7 @@ from support.histories import (
     saves,
     start,
 )
-from thawline.models.checks.state import check_results_and_reads
+from thawline.models.checks.state import _where_they_differ, check_results_and_reads
 from thawline.models.history import Loaded, Read
 
 
@@ -115,3 +115,12 @@ def test_an_answer_stays_settled_although_an_earlier_one_was_the_same():
     assert said(check_results_and_reads, made, FORM_MODEL) == [
         "state-mismatch: a wrong result: it lists a question that is not pending"
     ]
+
+
+def test_long_states_are_shown_from_where_they_differ():
+    said_before = {"a mail": "x" * 500, "messages": ["y" * 500, "hi"]}
+    assert _where_they_differ(said_before, said_before | {"messages": ["y" * 500, "hi", "hi"]}) == (
+        {"a mail": "…", "messages": ["…"]},
+        {"a mail": "…", "messages": ["…", "hi"]},
+    )
+    assert _where_they_differ(PAID, UNPAID) == (PAID, UNPAID)
