@@ -95,6 +95,6 @@ class LearnedModel:
         if resumes and not any(self.reference.last_call(one).got_answer for one in resumes):
             raise Inconclusive(
                 "no resume reaches the graph: the resume handler returns, and its question is still"
-                " open. Check its route and its thread id, and that any consumer of its jobs survives"
-                " an error, such as the timeout of a blocking read"
+                " open. Check its route and its thread id, and that any consumer of its jobs"
+                " survives an error, such as the timeout of a blocking read"
             )
