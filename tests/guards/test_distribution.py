@@ -29,7 +29,10 @@ def printed_by(code, *arguments):
 
 def test_the_two_distributions_agree_and_neither_needs_the_other():
     assert project(ROOT / "guards")["version"] == project(ROOT)["version"]
-    assert requirements(ROOT / "guards").items() <= requirements(ROOT).items()
+    own, full = requirements(ROOT / "guards"), requirements(ROOT)
+    # The fuzzer runs on an older LangGraph than the guards are held to.
+    assert own.keys() <= full.keys()
+    assert all(own[name] == full[name] for name in own if not name.startswith("langgraph"))
     assert not any(name.startswith("thawline") for name in requirements(ROOT))
 
 
