@@ -204,7 +204,8 @@ class Conversations:
 
     def failed(self, message: str) -> None:
         """The app raised in the last conversation. Its other tools get a new one."""
-        if LOOPS in message and (
+        # LangGraph's own limit may come first: it is 25 steps in 1.0.
+        if (LOOPS in message or "Recursion limit of" in message) and (
             looping := [one for one, count in self._said.items() if one.is_reply and count > 3]
         ):
             self._looping += [one for one in looping if one not in self._looping]
