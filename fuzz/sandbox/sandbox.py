@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -38,6 +39,7 @@ class Sandbox:
         """How the database is reached from inside."""
         self.confinement: Confinement
         self._supervisor = supervisor
+        self._asking = threading.Lock()
 
     def remember(self, only_new: bool = False) -> bool:
         """Make the present files those that `restore` goes back to. True if the app wrote any."""
@@ -56,6 +58,11 @@ class Sandbox:
         return int(self.ask("stopped")["result"])
 
     def ask(self, question: Any, seconds_max: float | None = None) -> Any:
+        # The search and a worker's loading ask from two threads, and one could read both replies.
+        with self._asking:
+            return self._exchange(question, seconds_max)
+
+    def _exchange(self, question: Any, seconds_max: float | None) -> Any:
         supervisor = self._supervisor
         assert supervisor.stdin is not None and supervisor.stdout is not None
         with suppress(BrokenPipeError):
