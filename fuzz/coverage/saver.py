@@ -60,11 +60,10 @@ class SaverCoverage:
     def judged(self, level: Level) -> tuple[LevelVerdict, list[str]]:
         """With what was not tested, and why."""
         result = self.results[level]
-        notes = [*result.notes] if level in self.plan.levels else ["--levels leaves it out"]
+        left_out = "found at another level" if result.failure else "--levels leaves it out"
+        notes = [*result.notes] if level in self.plan.levels else [left_out]
         if result.failure:
-            return result.failure, notes if level in self.plan.levels else [
-                "found at another level"
-            ]
+            return result.failure, notes
         if self._is_short(level) and not self.has_enough:
             notes.append(f"it needs {RUNS_MIN[level]} runs")
         if result.runs and not (notes or self.has_enough):

@@ -37,10 +37,10 @@ def returned(call: LiveCall, order: Order, result: Any) -> Returned:
 
 
 def raised(call: LiveCall, order: Order, error: BaseException) -> Returned:
-    status = _status(call, order, error)
+    status, explained = _status(call, order, error), explain(error)
     if status == "error":
-        http.note_failure(call, f"the app raised {type(error).__name__}: {explain(error)}")
-    message = _DIGEST.sub("<id>", plain(explain(error)))
+        http.note_failure(call, f"the app raised {type(error).__name__}: {explained}")
+    message = _DIGEST.sub("<id>", plain(explained))
     return Returned(call.id, status, error=type(error).__name__, message=message)
 
 
