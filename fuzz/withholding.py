@@ -24,7 +24,17 @@ _NEVER_SECRET = frozenset(
     {
         *("verdict", "result", "contract", "faults", "durability", "needs", "versions", "kind"),
         *("anomaly", "subject", "do", "at", "task", "checkpoint", "worker", "mark", "state"),
-        *("fate", "app", "guard", "saver", "handlers", "invariants", "context_from", "read_only"),
+        *(
+            "fate",
+            "stopped_by",
+            "app",
+            "guard",
+            "saver",
+            "handlers",
+            "invariants",
+            "context_from",
+            "read_only",
+        ),
         *("effect_keys", "allow", "writable", "allow_processes", "nodes", "questions", "unknowns"),
         *("fingerprints", "progress", "shrinking", "gate", "op", "levels", "required"),
         "previous_saver",

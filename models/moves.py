@@ -150,6 +150,8 @@ class Setup(_Spelt):
     None it calls the last three tools that are bound to it."""
     pause_before: int = 0
     """The number of the call before which a second passes, and with it midnight. 0 for none."""
+    guard: str | None = None
+    """In place of the target's own, to learn whether it would stop a finding."""
 
 
 @dataclass(frozen=True)

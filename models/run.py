@@ -34,6 +34,8 @@ class Run:
     checked_invariants: bool = False
     declared: frozenset[tuple[str, str]] = frozenset()
     """The name of each effect that ran, with the FUNC that declared it, if any."""
+    harmless_tools: frozenset[str] = frozenset()
+    """Those that only read, or handed off, and so are no effects."""
     real_time_limits: frozenset[str] = frozenset()
     """The address of each Redis, other than the run's own, in which a key got a time limit."""
 

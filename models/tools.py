@@ -12,6 +12,39 @@ LOOPS = "the graph goes round and round with what the stand-in model says"
 _ENDINGS = re.compile("done|finish|complete|final|respon|answer", re.IGNORECASE)
 
 
+_WORDS = re.compile("[A-Z]?[a-z]+")
+_READING = frozenset(
+    [
+        "get",
+        "list",
+        "read",
+        "search",
+        "find",
+        "fetch",
+        "lookup",
+        "retrieve",
+        "describe",
+        "view",
+        "think",
+        "reflect",
+        "calculate",
+        "calculator",
+        "check",
+    ]
+)
+# Either a second verb follows, or the first means something else, as in `check_out`.
+_ACTING = frozenset(
+    ["and", "or", "then", "in", "out", "off", "mark", "save", "add", "create", "delete", "update"]
+)
+
+
+def sounds_read_only(name: str) -> bool:
+    """Such as `check_calendar` and `WebSearch`, but not `get_or_create_user`."""
+    words = [word.lower() for word in _WORDS.findall(name)] or [""]
+    is_search = len(words) == 2 and words[1] in ("search", "lookup")
+    return (words[0] in _READING or is_search) and _ACTING.isdisjoint(words)
+
+
 @dataclass(frozen=True)
 class Bound:
     """A tool as a model is told of it."""
@@ -34,6 +67,8 @@ class ToolsOffered:
     reply: Bound | None = None
     """The schema of the structured reply that it gave."""
     step: int = 0
+    addressed: str = ""
+    """The node or the schema by which `--replies` gave this reply."""
 
 
 @dataclass(frozen=True)

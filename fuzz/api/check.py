@@ -3,6 +3,7 @@
 import inspect
 import json
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from thawline.fuzz.config.parsing import parse_replies
 from thawline.fuzz.config.target import Target
 from thawline.fuzz.driver.testbed import Stopped
 from thawline.fuzz.errors import InternalError, UsageError
-from thawline.fuzz.events import OWN_FAULT, Finished, Notice, SearchEvent
+from thawline.fuzz.events import OWN_FAULT, Finished, Inferred, Notice, SearchEvent
 from thawline.fuzz.reports.failure import report
 from thawline.models.moves import Setup
 
@@ -86,10 +87,13 @@ def check(
     )
     _listed(options.get("skip", ()), "skip")
     notes: list[str] = []
+    inferred: list[dict[str, Any]] = []
 
     def keep(event: SearchEvent) -> None:
         if isinstance(event, Notice):
             notes.append(event.text)
+        elif isinstance(event, Inferred):
+            inferred.append(event.settings)
 
     if schedule is None:
         end = search.fuzz(described, keep, **options)
@@ -102,7 +106,7 @@ def check(
         raise Stopped
     if end.reason == OWN_FAULT:  # Or a test that looks only at the findings would pass.
         raise InternalError("\n".join([OWN_FAULT, *notes]))
-    return _report(end, tuple(notes))
+    return replace(_report(end, tuple(notes)), inferred=tuple(inferred))
 
 
 def _report(end: Finished, notes: tuple[str, ...]) -> Report:

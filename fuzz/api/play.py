@@ -18,6 +18,7 @@ from thawline.fuzz.driver.testbed import Testbed
 from thawline.fuzz.errors import Inconclusive, UsageError
 from thawline.fuzz.events import Emit, Finished, Found
 from thawline.fuzz.search.evaluator import GraphEvaluator
+from thawline.fuzz.search.guard_trial import with_guard_tried
 from thawline.models import moves
 from thawline.models.faults import DISTURBANCES, FAULTS, needs_async
 from thawline.models.graph.program_json import from_json
@@ -59,11 +60,14 @@ def _play(
             evaluator = GraphEvaluator(testbed, runner, plan)
             setup = evaluator.fitted(setup)
             played, findings = evaluator.run(_resolved(evaluator, setup, schedule))
+            cases = [
+                with_guard_tried(evaluator, record_case(plan, setup, played, one))
+                for one in findings
+            ]
     except Inconclusive as doubt:
         return Finished("inconclusive", str(doubt))
     found = []
-    for finding in findings:
-        case = testbed.secrets.withhold(record_case(plan, setup, played, finding))
+    for case in map(testbed.secrets.withhold, cases):
         found.append(Found(case, path_for(corpus, case)))
         emit(found[-1])
     return Finished(

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 
 @dataclass(frozen=True)
@@ -33,11 +33,14 @@ class Report:
     notes: tuple[str, ...] = ()
     untested: tuple[str, ...] = ()
     """What the search did not get to, each with why."""
+    inferred: tuple[dict[str, Any], ...] = ()
+    """For each graph, the settings that were filled in, as `[tool.thawline]` would have them."""
 
     def __str__(self) -> str:
         seed = "" if self.seed is None else f", seed {self.seed}"
         summary = f"{self.verdict.upper()} after {self.runs} run(s){seed}"
         parts = [finding.story for finding in self.findings if not finding.known]
+        parts += [f"inferred: {settings}" for settings in self.inferred]
         parts += [f"note: {note}" for note in self.notes]
         parts += [f"untested: {one}" for one in self.untested]
         return "\n\n".join([*parts, f"{summary}: {self.reason}" if self.reason else summary])

@@ -83,6 +83,8 @@ class GraphCase(_Header):
     pause_before: int = 0
     needs: Needs = field(default_factory=Needs)
     moves: tuple[Move, ...]
+    stopped_by: str | None = None
+    """The guard behind which a replay held. Empty if none did, and None if none was tried."""
     ledger: tuple[str, ...] = ()
     checkpoints: tuple[Stored, ...] = ()
     lineage: tuple[str, ...] = ()

@@ -5,6 +5,7 @@ import re
 from packaging.specifiers import SpecifierSet
 
 from thawline.fuzz.cases.case import Case, GraphCase, SaverCase
+from thawline.fuzz.config.guards import GUARDS
 from thawline.fuzz.config.target import GENERATED, check_name, check_names
 from thawline.fuzz.errors import UsageError
 from thawline.models.faults import FAULTS
@@ -61,6 +62,8 @@ def _check_graph_case(case: GraphCase) -> None:
     elif case.program is not None:
         raise ValueError(f'only the app `{GENERATED}` has a "program"')
     check_conversation(case.conversation)
+    if case.stopped_by:
+        check_name("guard", case.stopped_by, GUARDS)
     for specifier in case.needs.versions.values():
         SpecifierSet(specifier)
     for number, move in enumerate(case.moves, start=1):

@@ -11,6 +11,7 @@ Kind: TypeAlias = Literal[
     "effect",
     "question",
     "tool",
+    "reply",
     "invariant",
     "fault",
     "contract",

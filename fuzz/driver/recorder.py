@@ -52,6 +52,7 @@ class Recorder:
         self.events: list[Event] = []
         self.names = TaskNames()
         self.effects_run: set[str] = set()
+        self.harmless_tools: set[str] = set()
         self.tool_reports: list[ToolsOffered | ToolLeft] = []
         self.saver_reports: deque[Sent | Replied] = deque()
         self.declared: set[tuple[str, str]] = set()
@@ -101,7 +102,7 @@ class Recorder:
                 question = Question(task, report.position, report.payload)
                 self.events.append(Answered(report.call, question, report.value))
             case Performed(only_read=True) if not self._was_asked_about(report.name):
-                pass
+                self.harmless_tools.add(report.name)
             case Performed():
                 task = names.name(report.call, report.namespace)
                 effect = Effect(task, report.name, report.arguments)

@@ -204,6 +204,7 @@ class Runner:
             tool_reports=tuple(world.recorder.tool_reports),
             checked_invariants=tail.checked_invariants,
             declared=frozenset(world.recorder.declared),
+            harmless_tools=frozenset(world.recorder.harmless_tools),
             real_time_limits=frozenset(world.recorder.real_time_limits),
         )
 

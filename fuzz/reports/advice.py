@@ -17,15 +17,6 @@ _MEANINGS: dict[Anomaly, str] = {
     "unexpected-error": "A call raised an error that the app does not raise on its own.",
 }
 
-_LOCK_WITHSTANDS = {"overlap", "retry"}
-_ONCE_WITHSTANDS = _LOCK_WITHSTANDS | {
-    "crash",
-    "saver-error",
-    "lease-expiry",
-    "clock-skew",
-    "partition",
-}
-
 
 def meaning(case: Case) -> str:
     """Of its anomaly. A saver's cause says all that there is to say."""
@@ -39,26 +30,25 @@ def what_passing_means(case: Case) -> str:
 
 
 def guard_for(case: Case) -> str | None:
-    """The lightest shipped guard that is claimed to hold under the case's faults."""
-    if isinstance(case, SaverCase):  # No guard mends a saver.
+    """The lightest shipped guard behind which the case was replayed, and held."""
+    return (case.stopped_by or None) if isinstance(case, GraphCase) else None
+
+
+def guard_advice(case: Case) -> str | None:
+    """What is known of the guards. With `guard_for`, it leads up to a command."""
+    if case.finding is None or isinstance(case, SaverCase):  # No guard mends a saver.
         return None
-    faults, candidates = set(case.faults), []
-    # These guards keep calls apart as the lock does, so it cannot stop what gets past them.
-    lock_may_help = not case.needs.pgbouncer and case.target.guard not in ("fence", "once")
-    if faults and faults <= _LOCK_WITHSTANDS and lock_may_help:
-        candidates.append("advisory-lock")
-    if faults <= _ONCE_WITHSTANDS and (faults or case.needs.pgbouncer):
-        candidates.append("once")
-    if case.finding and case.finding.anomaly == "duplicate-effect":
-        candidates.append("claim")
-    return next((guard for guard in candidates if guard != case.target.guard), None)
-
-
-def proviso(case: Case) -> str:
-    """What the advised guard needs in order to stop the case."""
-    is_duplicate = case.finding is not None and case.finding.anomaly == "duplicate-effect"
-    needs_key = is_duplicate and guard_for(case) == "once"
-    return ", if the receiver takes an idempotency key" * needs_key
+    if guard := case.stopped_by:
+        needs_key = guard == "once" and case.finding.anomaly == "duplicate-effect"
+        proviso = ", if the receiver takes an idempotency key" * needs_key
+        return f"`{guard}` stopped it in a replay{proviso}. To see that:"
+    if remedy(case):
+        return None
+    if case.target.has_handlers:
+        return "None was tried, since --guard cannot reach inside handlers. Add one, and replay."
+    if guard is None:
+        return "None was tried. To try one, replay with --guard."
+    return "No guard of thawline's stops it."
 
 
 def remedy(case: Case) -> str | None:

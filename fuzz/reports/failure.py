@@ -10,7 +10,13 @@ from rich.text import Text
 
 from thawline.fuzz.cases.case import Case, GraphCase, Line, SaverCase
 from thawline.fuzz.cases.tree import drawn
-from thawline.fuzz.reports.advice import guard_for, meaning, proviso, remedy, what_passing_means
+from thawline.fuzz.reports.advice import (
+    guard_advice,
+    guard_for,
+    meaning,
+    remedy,
+    what_passing_means,
+)
 from thawline.fuzz.words import counted
 from thawline.models.graph.describe import describe
 from thawline.models.graph.program_json import from_json
@@ -88,18 +94,10 @@ def _aftermath(case: GraphCase) -> Iterator[Text]:
 def _commands(case: Case, path: Path) -> Iterator[Text]:
     command = printable(f"thawline replay {shlex.quote(str(path))}")
     yield Text.assemble((_label("Replay"), "bold"), command)
-    if isinstance(case, SaverCase):
-        return
-    guard = guard_for(case) if case.finding else None
-    if guard and case.target.has_handlers:  # `--guard` cannot reach inside them.
-        advice = f"Use `{guard}` in the handlers to stop it{proviso(case)}."
+    if advice := guard_advice(case):
         yield Text.assemble((_label("Guard"), "bold"), advice)
-    elif guard:
-        advice = f"`{guard}` should stop it{proviso(case)}. To check:"
-        yield Text.assemble((_label("Guard"), "bold"), advice)
+    if guard := guard_for(case):
         yield Text(f"{_label('')}{command} --guard {guard}")
-    elif case.finding and not remedy(case):
-        yield Text.assemble((_label("Guard"), "bold"), "No guard of thawline's claims to stop it.")
 
 
 def setting(case: Case) -> str:

@@ -35,6 +35,7 @@ class _GraphEvaluator(GraphEvaluator):
     """Keeps to one worker for a saver that two cannot share."""
 
     workers: Sequence[str] = WORKERS
+    tries_guards = False  # No guard mends a saver.
 
     def options(self, summary: RunSummary) -> Options:
         options = {

@@ -125,6 +125,7 @@ class Campaign:
         self._opening = Opening(evaluator, self._floor, self._coverage, limits.shard, faults)
         self._findings.approved = self._opening.approved
         self._setups: Setups
+        self._harmless_tools: set[str] = set()
         self._plain: Sequence[Setup] = ()
         """What shrinking may try. None are known if time runs out in the undisturbed runs."""
         evaluator.on_run = self._on_run
@@ -276,6 +277,7 @@ class Campaign:
     def _on_run(self, played: Run, summary: RunSummary) -> None:
         evaluator, findings = self._evaluator, self._findings
         add_run(self._coverage, played)
+        self._harmless_tools |= played.harmless_tools
         self._floor.add_real_time_limits(played.real_time_limits)
         if played.checked_invariants:
             names = evaluator.runner.ready.traits.invariants
@@ -299,6 +301,8 @@ class Campaign:
             yield f"{lost} run(s) lost a worker uninvited, and were repeated"
         for name in () if self._only_replays else self._floor.unused_skips():
             yield f"--skip {name} names nothing that this search was to test"
+        if harmless := sorted(self._harmless_tools - self._coverage.effects):
+            yield f"these tools only read or hand off, and are no effects: {', '.join(harmless)}"
         if self._coverage.effects and (assumed := assumption(evaluator.plan.target.guard)):
             yield assumed
         if printed := testbed.take_output().strip():

@@ -35,6 +35,9 @@ _RESTS_ON_VALUES = frozenset(
 class GraphEvaluator:
     """Says what a schedule does to a graph: from the cache, or by a run that the checks judge."""
 
+    tries_guards = True
+    """Whether to learn which guard stops a finding."""
+
     def __init__(self, testbed: Testbed, runner: Runner, plan: Plan) -> None:
         self.plan = plan
         self.runs = 0
@@ -111,7 +114,7 @@ class GraphEvaluator:
 
     def run(self, schedule: Schedule) -> tuple[Run, list[Finding]]:
         """On real workers, whatever the cache holds."""
-        played, judgement = self._play_and_judge(schedule)
+        played, judgement = self.play_and_judge(schedule)
         if self.first_runs and (doubtful := self._doubtful(judgement) - self._believed):
             judgement = self._check_on_other_threads(schedule, played, doubtful) or judgement
         self.runs += 1
@@ -123,7 +126,7 @@ class GraphEvaluator:
         self.programs.add(hash(canonical(schedule.setup.program)))
         return played, without_names(findings)
 
-    def _play_and_judge(self, schedule: Schedule) -> tuple[Run, Judgement]:
+    def play_and_judge(self, schedule: Schedule) -> tuple[Run, Judgement]:
         model = self.model(schedule.setup)
         quirks = model.quirks if isinstance(model, LearnedModel) else Quirks()
         played = self.testbed.call(
@@ -145,7 +148,7 @@ class GraphEvaluator:
         """What only one thread id shows may be how the app treats that id. If so, judge again."""
         model = self.model(schedule.setup)
         assert isinstance(model, LearnedModel)
-        again = (self._play_and_judge(schedule)[1] for _ in range(_OTHER_THREADS))
+        again = (self.play_and_judge(schedule)[1] for _ in range(_OTHER_THREADS))
         if all(doubtful <= self._doubtful(judgement) for judgement in again):
             self._believed |= doubtful
             return None

@@ -106,6 +106,10 @@ class Floor:
             self.want(Goal("tool", tool), "no model called it", is_gap=False)
 
     def _add_tools(self, tools: Conversations) -> None:
+        named = (one for one in self._plan.target.replies if isinstance(one, dict))
+        for name in {one["for"] for one in named if "for" in one} - tools.addressed:
+            why = "--replies names it, and no model was called in such a node or for such a schema"
+            self.want(Goal("reply", name), f"{why}; check its spelling, or --skip {name}")
         for name in tools.scripted - set(self._plan.target.read_only):
             self.want(Goal("tool", name), "no model called it", is_gap=False)
         for name, tool in tools.tools.items():

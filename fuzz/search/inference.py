@@ -60,7 +60,9 @@ class Inference:
             "env": {name: text for name, text in now.env.items() if name not in given.env},
         }
         context = {} if self._traits.context is None else {"context": self._traits.context}
-        return {name: value for name, value in found.items() if value} | context
+        settings = {name: value for name, value in found.items() if value} | context
+        # Or the table of one graph, once pasted, would apply to all the others.
+        return {"target": now.app} | settings if settings and ".json:" in now.app else settings
 
     def loaded(self, traits: AppTraits) -> None:
         # Workers that are given an input propose none, though it may be one that was inferred.

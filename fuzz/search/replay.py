@@ -34,6 +34,8 @@ def replay_case(evaluator: GraphEvaluator, path: Path, case: GraphCase) -> Repla
 
     def conclude(now: GraphCase, match: str) -> Replayed:
         if now.finding:
+            if match == "exactly" and not _has_new_guard(case, evaluator.plan):
+                now = replace(now, stopped_by=case.stopped_by)
             return Replayed(path, case, "reproduced", match, now)
         if case.finding and WITHHELD in repr(evaluator.plan.target):
             doubt = "it may need the values that it withholds: pass the flags that hold them"

@@ -63,7 +63,7 @@ def test_a_pass_that_rests_on_the_receiver_says_so(testbed, check, guard):
 def test_the_advice_to_use_once_names_what_it_needs(name, says_so):
     text = report(corpus_case(name), CORPUS, 100).plain
 
-    assert "`once` should stop it" in text
+    assert "`once` stopped it" in text
     assert ("if the receiver takes an idempotency key" in text) == says_so
 
 

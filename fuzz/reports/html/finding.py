@@ -6,7 +6,13 @@ from shlex import quote
 from xml.etree.ElementTree import Element
 
 from thawline.fuzz.cases.case import Case, GraphCase
-from thawline.fuzz.reports.advice import guard_for, meaning, proviso, remedy, what_passing_means
+from thawline.fuzz.reports.advice import (
+    guard_advice,
+    guard_for,
+    meaning,
+    remedy,
+    what_passing_means,
+)
 from thawline.fuzz.reports.failure import setting
 from thawline.fuzz.reports.html.tags import Content, definitions, tag
 from thawline.fuzz.reports.html.timeline import legend, steps_of, timeline
@@ -85,9 +91,8 @@ def _facts(case: Case, path: Path) -> Iterator[tuple[str, Content]]:
         yield "Fix", advice
     command = f"thawline replay {quote(str(path))}"
     yield "Replay", tag("code", command)
-    if case.finding and (guard := guard_for(case)):
-        advice = f"{guard} should stop it{proviso(case)}: "
-        yield "Guard", (advice, tag("code", f"{command} --guard {guard}"))
+    if guard := guard_for(case):
+        yield "Guard", (f"{guard_advice(case)} ", tag("code", f"{command} --guard {guard}"))
 
 
 def _lines(lines: Iterator[str]) -> Element:

@@ -14,10 +14,13 @@ def answers_for(payload: Json, given: tuple[Json, ...]) -> tuple[Json, ...]:
             if isinstance(answer, dict) and len(answer.get("decisions", ())) == len(reviews)
         )
         return fitting or _decisions(reviews)
+    if inbox := _inbox_replies(payload):
+        fitting = tuple(filter(_is_inbox_reply, given))
+        return fitting or (*given, *inbox)
     options = _listed_options(payload)
     if any(answer in options or isinstance(answer, dict | list) for answer in given):
         return given
-    return (*given, *options) or _inbox_replies(payload)
+    return (*given, *options)
 
 
 def _reviews(payload: Json) -> list[tuple[Json, list[str]]]:
@@ -85,6 +88,12 @@ def _inbox_replies(payload: Json) -> tuple[Json, ...]:
         for n in range(max(map(len, each), default=0))
     ]
     return tuple(answer if isinstance(payload, list) else answer[0] for answer in answers)
+
+
+def _is_inbox_reply(answer: Json) -> bool:
+    return isinstance(answer, list) or (
+        isinstance(answer, dict) and answer.get("type") in ("accept", "ignore", "response", "edit")
+    )
 
 
 def _inbox_choices(request: Json) -> list[Json]:

@@ -68,6 +68,8 @@ class Conversations:
         """Those that the stand-in model may call."""
         self.scripted: set[str] = set()
         """Those that are bound to a model whose replies the user has given."""
+        self.addressed: set[str] = set()
+        """The nodes and schemas that got such replies."""
         self.returned: set[str] = set()
         self.asking: set[str] = set()
         self.errors: dict[str, str] = {}
@@ -100,6 +102,7 @@ class Conversations:
             if isinstance(report, ToolLeft):
                 self._left(report)
             elif report.is_scripted:
+                self.addressed.add(report.addressed)
                 self.scripted.update(bound.name for bound in report.tools if bound.has_body)
             else:
                 self._offered(report, way)

@@ -7,6 +7,7 @@ from itertools import islice
 from thawline.fuzz.cases.case import GraphCase
 from thawline.fuzz.search.cache import RunSummary
 from thawline.fuzz.search.evaluator import GraphEvaluator
+from thawline.fuzz.search.guard_trial import with_guard_tried
 from thawline.fuzz.search.shrink.program import ProgramShrinker
 from thawline.models.anomalies import Signature
 from thawline.models.gates import GATE_KINDS, Gate
@@ -85,6 +86,8 @@ class ScheduleShrinker:
     def case(self, is_shrunk: bool, of: Signature | None = None) -> GraphCase | None:
         """`of` is another finding of the same run."""
         case = self._evaluator.confirm(self.best.schedule, of or self._signature)
+        if case and self._evaluator.tries_guards:
+            case = with_guard_tried(self._evaluator, case)
         return case and replace(case, shrunk=is_shrunk)
 
     def shrink(self) -> None:

@@ -14,6 +14,7 @@ from thawline.fuzz.worker.gates import acts
 from thawline.fuzz.worker.gates.nodes import current_namespace, task_id
 from thawline.fuzz.worker.to_json import packed_as_given, plain
 from thawline.models.gates import Gate
+from thawline.models.tools import sounds_read_only
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -57,6 +58,7 @@ class Attempt:
     ) -> None:
         self.is_tool = is_tool
         self.is_handoff = False
+        self.sounds_read_only = is_tool and sounds_read_only(name)
         self._key: str | None = None
         self._request_keys: list[str | None] = []
         self._declared_as = declared_as
@@ -100,11 +102,9 @@ class Attempt:
 
     def _count_unless_harmless(self, key: str | None, sent: list[Gate], watch: acts.Watch) -> None:
         """A tool that used no door may have acted through one that thawline cannot see."""
-        may_be_harmless = (self.is_handoff or bool(sent)) and not any(one.writes for one in sent)
-        if not may_be_harmless or watch.take_act():
-            self._enter_in_ledger(key)
-        elif not self.is_handoff:
-            self._enter_in_ledger(key, only_read=True)
+        may_be_harmless = self.is_handoff or self.sounds_read_only or bool(sent)
+        only_read = may_be_harmless and not (any(one.writes for one in sent) or watch.take_act())
+        self._enter_in_ledger(key, only_read=only_read)
 
     def sends(self, key: str | None, is_retry: bool) -> None:
         """A tool counts once for each key that it sends, up to its first request without one."""

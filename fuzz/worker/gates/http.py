@@ -84,6 +84,7 @@ class Exchange:
         self._writes = not (
             method in _READING_METHODS
             or only_reads.get()
+            or _is_search(written)
             or _NO_EFFECT.search(address + written)
             or http_contents.is_login(sent)
             or any(map(self._matches, _settings.read_only))
@@ -166,3 +167,9 @@ class Exchange:
 def _is_guess(reply: Json) -> bool:
     """As thawline infers one, key by key."""
     return isinstance(reply, dict) and all(value in ([], PLAIN_TEXT) for value in reply.values())
+
+
+def _is_search(path: str) -> bool:
+    """Search APIs take a POST. The address and the tool's name must both say so."""
+    tool = effects.running_tool()
+    return bool(tool and tool.sounds_read_only and re.search(r"/_?(search|query)/?$", path))

@@ -1,4 +1,4 @@
-"""Sends the requests of httpx, requests and aiohttp through `http.Exchange`.
+"""Sends the requests of httpx, requests, httplib2 and aiohttp through `http.Exchange`.
 
 Each is patched where it would open a connection, so a transport that stays in the process is
 left alone. An injected error is raised as the library's own, which is what an app catches.
@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
+from urllib.parse import urljoin
 
 from wrapt import register_post_import_hook
 
@@ -25,6 +26,7 @@ def install() -> None:
     for module in ("httpx", "httpx2"):
         register_post_import_hook(_patch_httpx, module)
     register_post_import_hook(_patch_requests, "requests")
+    register_post_import_hook(_patch_httplib2, "httplib2")
     register_post_import_hook(_patch_aiohttp, "aiohttp")
 
 
@@ -92,6 +94,21 @@ def _retries_left(retries: Any, request: Any, error: InjectedError) -> Any:
         return retries.increment(request.method, request.url, error=kind(str(error)))
     except errors.HTTPError:
         raise error from None
+
+
+def _patch_httplib2(httplib2: Any) -> None:
+    send = httplib2.Http._conn_request
+
+    def canned(reply: bytes) -> Any:
+        return httplib2.Response({"status": "200", **_HEADERS}), reply
+
+    def gated(client: Any, link: Any, path: str, method: str, body: Any, headers: Any) -> Any:
+        url = urljoin(f"http://{link.host}:{link.port}", path)
+        exchange = Exchange(method, url, {k.title(): v for k, v in headers.items()}, body)
+        with _raising(ConnectionError, TimeoutError):
+            return exchange.send(lambda: send(client, link, path, method, body, headers), canned)
+
+    httplib2.Http._conn_request = gated
 
 
 class _CannedTransport(asyncio.Transport):

@@ -30,22 +30,22 @@ class LoadedParts:
         self.access = access
         self.savers = SaverSource(target.saver, access, unwrap=target.guard != "none")
         self.app: LoadedApp = UserApp(target, access) if is_users(target.app) else BuiltIn(target)
-        self._guard = import_object(GUARDS.get(target.guard, target.guard))
 
-    def new_guarding(self) -> Guarding:
-        with blamed_on(f"--guard {self.target.guard}"):
-            guarding = self._guard(self.access.dsn, connect_options(self.access))
+    def new_guarding(self, guard: str) -> Guarding:
+        make = import_object(GUARDS.get(guard, guard))
+        with blamed_on(f"--guard {guard}"):
+            guarding = make(self.access.dsn, connect_options(self.access))
         if not isinstance(guarding, Guarding):
-            raise UsageError(f"--guard {self.target.guard} is not a guard")
+            raise UsageError(f"--guard {guard} is not a guard")
         return guarding
 
 
 class Assembly:
     """One graph with its connections. For async calls, each method gives something to await."""
 
-    def __init__(self, parts: LoadedParts, use_async: bool) -> None:
+    def __init__(self, parts: LoadedParts, use_async: bool, guard: str) -> None:
         self.use_async = use_async
-        self.guarding = parts.new_guarding()
+        self.guarding = parts.new_guarding(guard)
         self.saver: Saver
         """Without the guard."""
         self.graph: Any = None

@@ -1,7 +1,7 @@
 """A worker whose calls drive a graph."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -29,7 +29,7 @@ class GraphHost(Host):
 
     def __init__(self, load: Load) -> None:
         super().__init__(load)
-        self._assemblies: dict[bool, Assembly] = {}
+        self._assemblies: dict[tuple[bool, str], Assembly] = {}
         self._retired: list[Assembly] = []
         for saver_class in (*STOCK_CLASSES, *SHALLOW_CLASSES):
             saver_gates.install(saver_class)
@@ -43,7 +43,9 @@ class GraphHost(Host):
             self._parts: LoadedParts = self.do(False, lambda: LoadedParts(target, load.access))
             modes = self._parts.savers.modes()
             with blamed_on(f"setting up --saver {target.saver} and --guard {target.guard}"):
-                assembly = self._assembly(modes[0], load.create_tables)
+                assembly = self._assembly(Setup(use_async=modes[0]), load.create_tables)
+            if load.create_tables and not target.has_handlers:  # A finding may be tried behind one.
+                self.do(False, self._parts.new_guarding("claim").setup)
             if is_users(target.app):
                 assembly.build(Setup(use_async=modes[0]), self.do, load.create_tables)
         self.ready = Ready(
@@ -65,7 +67,7 @@ class GraphHost(Host):
             with suppress(Exception):  # Its connections are broken.
                 self.do(assembly.use_async, assembly.close)
         self._retired.clear()
-        assembly = self._assembly(begin.setup.use_async)
+        assembly = self._assembly(begin.setup)
         assembly.build(begin.setup, self.do)
         self._parts.app.begin_run(assembly.graph, begin, self.do)
 
@@ -92,7 +94,7 @@ class GraphHost(Host):
     def start(self, number: int, order: Order) -> None:
         begin = self.begin
         self._retire_cut_assemblies()
-        assembly = self._assembly(begin.setup.use_async)
+        assembly = self._assembly(begin.setup)
         assembly.build(begin.setup, self.do)
         call = LiveCall(
             number, begin.thread_id, gated=order.kind != "read", guarding=assembly.guarding
@@ -127,9 +129,11 @@ class GraphHost(Host):
             self._retired += self._assemblies.values()
             self._assemblies.clear()
 
-    def _assembly(self, use_async: bool, create_tables: bool = False) -> Assembly:
-        if use_async not in self._assemblies:
-            assembly = Assembly(self._parts, use_async)
-            self.do(use_async, lambda: assembly.open(create_tables))
-            self._assemblies[use_async] = assembly
-        return self._assemblies[use_async]
+    def _assembly(self, setup: Setup, create_tables: bool = False) -> Assembly:
+        key = setup.use_async, setup.guard or self._parts.target.guard
+        if key not in self._assemblies:
+            assembly = Assembly(self._parts, *key)
+            with blamed_on(f"--guard {setup.guard}") if setup.guard else nullcontext():
+                self.do(setup.use_async, lambda: assembly.open(create_tables))
+            self._assemblies[key] = assembly
+        return self._assemblies[key]

@@ -97,7 +97,10 @@ def _generate(model: Any, messages: list[BaseMessage], *_: Any, **options: Any) 
             None if as_tool or not calls else calls[0]["name"],
         )
         replied = asked if as_tool or not calls else None
-        reports.append(ToolsOffered(offered, is_forced, bool(script), chosen, replied, step))
+        addressed = asked.name if asked and asked.name in _addressed else node
+        reports.append(
+            ToolsOffered(offered, is_forced, bool(script), chosen, replied, step, addressed)
+        )
     for index, call in enumerate(calls):
         call["id"] = call.get("id") or f"call-{said}-{index}"
     return ChatResult(generations=[ChatGeneration(message=reply)])

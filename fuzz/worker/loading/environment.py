@@ -4,8 +4,11 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
+
+from wrapt import register_post_import_hook
 
 from thawline.fuzz.config import secrets
 from thawline.fuzz.config.target import Target
@@ -41,6 +44,8 @@ class Environment:
         for name, text in self._target.env.items():
             os.environ[name] = text.replace("{dsn}", self._url).replace("{redis}", _REDIS_URL)
         self._tell()
+        if not self._target.allow:
+            register_post_import_hook(_use_dummy_credentials, "google.auth")
         self._read(Path(".env"))
         audit.listen(["open"], self._note_file)
         try:
@@ -73,3 +78,12 @@ class Environment:
 def _found(places: dict[str, str]) -> None:
     known_secrets.update(places)
     channel.send(SecretsFound(places))
+
+
+def _use_dummy_credentials(google_auth: Any) -> None:
+    """No request leaves the sandbox, so Google's clients need not hunt for the user's own."""
+
+    def default(*args: Any, **kwargs: Any) -> tuple[Any, str]:
+        return import_module("google.oauth2.credentials").Credentials("xxx"), "example"
+
+    google_auth.default = default

@@ -126,12 +126,25 @@ def _server_runtime(store: Any) -> Any:
 
 def parts_of(graph: Any, prefix: str = "") -> Iterator[tuple[str, tuple[str, ...]]]:
     """The path of each node, in subgraphs too, with the tools that it runs."""
+    dead = _dead_nodes(getattr(graph, "builder", None))
     for name, node in graph.nodes.items():
-        if not name.startswith("__"):
+        if not (name.startswith("__") or name in dead):
             yield prefix + name, tuple(getattr(node.bound, "tools_by_name", ()))
     for name, inner in graph.get_subgraphs():
         if isinstance(inner, Pregel):
             yield from parts_of(inner, f"{prefix}{name}/")
+
+
+def _dead_nodes(builder: Any) -> set[str]:
+    """Those that nothing leads to, in a graph that declares where its routes and `Command`s go."""
+    if builder is None:
+        return set()
+    gotos = [node.ends for node in builder.nodes.values() if node.ends]
+    routes = [one.ends for branches in builder.branches.values() for one in branches.values()]
+    if not (gotos and all(routes)):
+        return set()
+    led_to = {end for _, end in (*builder.edges, *builder.waiting_edges)}
+    return set(builder.nodes) - led_to.union(*gotos, *(ends.values() for ends in routes))
 
 
 def has_async_parts(graph: Any) -> bool:

@@ -11,7 +11,6 @@ from urllib.parse import quote, urlencode
 import psycopg
 from langchain_core.runnables import RunnableConfig
 from langgraph.store.memory import InMemoryStore
-from langgraph.store.postgres import PostgresStore
 from psycopg.conninfo import conninfo_to_dict
 
 from thawline.fuzz.config.target import Target
@@ -37,6 +36,7 @@ from thawline.fuzz.worker.loading.graph_source import (
 from thawline.fuzz.worker.loading.savers import connect_options
 from thawline.fuzz.worker.loading.server_api import handlers_for
 from thawline.fuzz.worker.loading.service import Service
+from thawline.fuzz.worker.loading.store import RunStore
 from thawline.models.moves import Setup
 from thawline.models.values import Json
 
@@ -102,7 +102,7 @@ class UserApp(LoadedApp):
     def open_store(self, stack: ExitStack, create_tables: bool) -> Any:
         connection: Any = psycopg.connect(self._access.dsn, **connect_options(self._access))
         stack.callback(connection.close)
-        store = PostgresStore(connection)  # Its async methods run the sync ones on a thread.
+        store = RunStore(connection)
         if create_tables:
             store.setup()
         return store

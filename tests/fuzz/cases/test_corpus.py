@@ -7,7 +7,8 @@ from support.runs import CORPUS, corpus_case, effect_calls, ending_of, events
 from thawline.fuzz.cases.store import write_case
 from thawline.fuzz.cases.tree import drawn
 from thawline.fuzz.cases.versions import versions
-from thawline.fuzz.reports.advice import guard_for
+from thawline.fuzz.config.guards import candidates
+from thawline.fuzz.search.guard_trial import with_guard_tried
 from thawline.fuzz.search.replay import replay_case
 from thawline.models.apps.catalog import APPS
 from thawline.models.checks.facts import Facts
@@ -18,8 +19,13 @@ from thawline.models.reference import Answers, Input, Task
 
 CASES = {path.stem: corpus_case(path.stem) for path in sorted(CORPUS.glob("*.json"))}
 # A replay under a guard searches near each freeze, which is slow for eight of them.
-ADVISED = [
-    name for name, case in CASES.items() if case.finding and guard_for(case) and "eight" not in name
+CLAIMED = [
+    name
+    for name, case in CASES.items()
+    if case.finding
+    and "eight" not in name
+    and not {"edit", "cancel", "effect-error"} & {*case.faults}
+    and candidates(case.target.guard, case.faults, case.needs.pgbouncer, case.finding.anomaly)
 ]
 
 
@@ -56,12 +62,12 @@ def test_a_case_replays_exactly_as_recorded(workers, request, name):
     assert tuple(drawn(now.checkpoints)) == (case.lineage or tuple(drawn(case.checkpoints)))
 
 
-@pytest.mark.parametrize(
-    "name", sorted(ADVISED, key=lambda name: (CASES[name].target.app, guard_for(CASES[name])))
-)
+@pytest.mark.parametrize("name", by_workers(CLAIMED))
 def test_the_guard_that_a_report_names_stops_the_case(workers, name):
     case = CASES[name]
-    plan = replace(case.plan, target=replace(case.target, guard=guard_for(case)))
+    guard = with_guard_tried(workers.evaluator(case.plan), case).stopped_by
+    assert guard
+    plan = replace(case.plan, target=replace(case.target, guard=guard))
     assert replay_case(workers.evaluator(plan), CORPUS, case).result == "fixed"
 
 

@@ -11,7 +11,9 @@ from thawline.fuzz.cases.recording import record_case
 from thawline.fuzz.config.plan import Plan
 from thawline.fuzz.config.target import Target
 from thawline.fuzz.reports.failure import report
+from thawline.fuzz.search.guard_trial import with_guard_tried
 from thawline.models.anomalies import ANOMALIES
+from thawline.models.faults import FAULTS
 from thawline.models.moves import Continue, Delete, Disturb, Invoke, Setup, Thaw
 
 EXPECTED = Path(__file__).with_name("expected")
@@ -47,6 +49,8 @@ def test_the_report_of_each_anomaly(workers, request, anomaly):
     observed = re.sub(r"[^(]*planted_bugs.py, line \d+", "<place>", finding.observed)
     finding = replace(finding, observed=observed)
     case = record_case(Plan(Target(app, guard.rpartition(":")[2])), Setup(), played, finding)
+    plan = Plan(Target(app, guard), faults=FAULTS)
+    case = with_guard_tried(workers.evaluator(plan), case)
     text = report(case, Path("my cases/case.json"), 100).plain + "\n"
 
     expected = EXPECTED / f"{anomaly}.txt"

@@ -245,3 +245,92 @@ def test_a_second_message_is_preferred_to_a_continue(project):
     report = fuzz(project, source, max_findings=1, runs=30)
     assert "Hello again" in report.findings[0].story
     assert "invoke(None)" not in report.findings[0].story
+
+
+def test_the_store_takes_a_string_as_a_value(project):
+    source = """
+        def remember(state, *, store):
+            store.put(("notes",), "style", "terse")
+            assert store.get(("notes",), "style").value == "terse"
+            assert [item.value for item in store.search(("notes",))] == ["terse"]
+        graph = StateGraph(MessagesState).add_node(remember).add_edge(START, "remember")
+        """
+    fuzz(project, source, faults="none", runs=2).assert_passed()
+
+
+def test_a_misspelt_name_in_replies_is_a_gap(project):
+    report = fuzz(project, ROUTER, replies={"Nxet": {"who": "nobody"}}, faults="none", **ACT)
+    assert report.verdict == "inconclusive" and "reply `Nxet`" in report.reason
+    assert report.inferred[0]["input"]
+
+
+def test_a_tool_only_reads_if_its_name_and_its_doings_agree(project):
+    report = project.fuzz_agent(
+        """
+        import httpx
+        @tool
+        def check_calendar(day: str):
+            "Uses no door."
+        @tool
+        def web_search(query: str):
+            "Posts a search."
+            httpx.post("https://engine.example/search", json={"q": query})
+        @tool
+        def get_ticket(name: str):
+            "Acts, whatever it is called."
+            httpx.post("https://desk.example/tickets", json={"name": name})
+        @tool
+        def check_out(basket: str):
+            "Uses no door, and does not say that it reads."
+        agent = create_agent(model, [check_calendar, web_search, get_ticket, check_out])
+        """,
+        contract="at-most-once",
+    )
+    assert subjects(report) == {"get_ticket", "check_out"}
+    assert any(note.endswith("check_calendar, web_search") for note in report.notes)
+
+
+def test_a_guard_is_advised_only_if_the_case_holds_behind_it(project):
+    racy = project.fuzz("act()", contract="at-most-once", max_findings=1, **ACT)
+    assert load(racy.findings[0].case)["stopped_by"] == "advisory-lock"
+    # No lock stops what an app does wrong with one caller.
+    wrong = project.fuzz("act(); interrupt('Sure?')", faults="none", max_findings=1, **ACT)
+    assert "advisory-lock" not in wrong.findings[0].story
+
+
+def test_a_guard_that_does_not_go_with_the_saver_is_not_advised(project):
+    options = {"saver": "memory", "faults": "crash", "contract": "at-most-once", "max_findings": 1}
+    report = project.fuzz("act()", **options, **ACT)
+    assert load(report.findings[0].case)["stopped_by"] != "once"
+
+
+def test_a_plain_yes_does_not_hide_the_replies_of_an_inbox_question():
+    request = {"action_request": {"action": "pay", "args": {}}, "config": {"allow_accept": True}}
+    assert [{"type": "accept", "args": None}] in answers_for([request], ({"approved": True},))
+
+
+def test_a_client_of_google_gets_credentials_and_its_requests_are_effects(project):
+    source = """
+        import google.auth, httplib2
+        def archive(state):
+            credentials, _ = google.auth.default()
+            headers = {"authorization": f"Bearer {credentials.token}"}
+            url = "https://mail.example/1/archive"
+            response, body = httplib2.Http().request(url, "POST", "{}", headers)
+            assert (response.status, body) == (200, b"{}")
+        graph = StateGraph(MessagesState).add_node(archive).add_edge(START, "archive")
+        """
+    report = fuzz(project, source, contract="at-most-once", max_findings=1)
+    assert subjects(report) == {"POST mail.example/1/archive"}
+
+
+def test_a_node_that_no_route_leads_to_is_not_missed(project):
+    source = """
+        def route(state) -> Command[Literal["rare", "__end__"]]:
+            return Command(goto=END)
+        def rare(state): ...
+        def dead(state): ...
+        graph = StateGraph(MessagesState).add_node(route).add_node(rare).add_node(dead)
+        graph.add_edge(START, "route")
+        """
+    assert fuzz(project, source, faults="none").untested == ("node `rare`: no run reached it",)
