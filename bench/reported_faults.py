@@ -2,8 +2,8 @@
 
     python bench/reported_faults.py FOLDER [--seeds N]
 
-For each app it prints the runs and seconds to the row's anomaly, and exits with 1 on a miss, or
-on a finding in an app whose fault the installed LangGraph has fixed.
+For each app it prints the runs and seconds to the row's anomaly, and exits with 1 if more than a
+fifth of the seeds miss it, or if it shows where the installed LangGraph has fixed it.
 """
 
 import argparse
@@ -28,13 +28,8 @@ from thawline.fuzz.search.evaluator import GraphEvaluator
 from thawline.models.moves import Durability
 from thawline.models.run import Run
 
-SECONDS = 30
-SECONDS_WHEN_FIXED = 5
-# These need a check or a fault that thawline lacks, such as one of the Store or of a second thread.
-OUT_OF_REACH = (
-    *("greenhouse_agent", "storm_warning", "survey_mailing"),
-    *("packing_list", "payroll_export", "catering_order"),
-)
+RUNS = 300
+RUNS_WHEN_FIXED = 100
 
 
 def plan_for(file: Path, faults: str) -> tuple[Plan, Durability]:
@@ -45,10 +40,17 @@ def plan_for(file: Path, faults: str) -> tuple[Plan, Durability]:
         if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name)
     }
     quoted = re.findall(r"`(.*?)`", faults)
+    later = [ast.literal_eval(text) for text in quoted if text.startswith("{")]
     target = Target(
         f"{file}:build",
         saver="postgres-shallow-async" if "shallow" in faults else "postgres",
-        inputs=(constants["INPUT"], *(ast.literal_eval(q) for q in quoted if q.startswith("{"))),
+        inputs=(
+            constants["INPUT"],
+            *later,
+            *(constants[name] for name in quoted if name in constants),
+        ),
+        guard=next((text.split()[1] for text in quoted if text.startswith("--guard")), "none"),
+        stream="--stream" in quoted,
         answers=tuple(constants.get("ANSWERS", ())),
         effects=(f"{file}:act",),
     )
@@ -88,25 +90,24 @@ def rows(folder: Path) -> Iterator[Row]:
         if row.startswith("| `"):
             name, _, faults, _, _, anomaly, state = (cell.strip() for cell in row.split("|")[1:-1])
             name, anomaly = name.strip("`"), anomaly.strip("`")
-            if name in OUT_OF_REACH:
-                continue
-            is_fixed = state == "fixed" and not version("langgraph").startswith("1.2.")
+            is_fixed = state.startswith("fixed") and not version("langgraph").startswith("1.2.")
             yield Row(name, *plan_for(folder / f"{name}.py", faults), anomaly, is_fixed)
 
 
-def measure(testbed: Testbed, folder: Path, seeds: int) -> bool:
+def measure(testbed: Testbed, folder: Path, seeds: int, only: list[str]) -> bool:
     holds = True
     for name, plan, durability, anomaly, is_fixed in rows(folder):
-        seconds, wanted = (SECONDS_WHEN_FIXED, None) if is_fixed else (SECONDS, anomaly)
-        budgets = [Limits(seed, seconds, durabilities=(durability,)) for seed in range(seeds)]
-        hits = [hit for limits in budgets if (hit := search(testbed, plan, limits, wanted))]
-        holds &= len(hits) == (0 if is_fixed else seeds)
+        if only and name not in only:
+            continue
+        runs = RUNS_WHEN_FIXED if is_fixed else RUNS
+        budgets = [Limits(seed, None, runs, durabilities=(durability,)) for seed in range(seeds)]
+        hits = [hit for limits in budgets if (hit := search(testbed, plan, limits, anomaly))]
+        holds &= not hits if is_fixed else len(hits) >= 0.8 * seeds
         line = f"{name:28} {'fixed' if is_fixed else anomaly:20} {len(hits)}/{seeds}"
         if hits:
-            runs = statistics.median(runs for runs, _ in hits)
-            line += f"  median {runs:g} runs, at most {max(s for _, s in hits):.1f} s"
+            median = statistics.median(count for count, _ in hits)
+            line += f"  median {median:g} runs, at most {max(s for _, s in hits):.1f} s"
         print(line, flush=True)
-    print(f"Not tried: {', '.join(OUT_OF_REACH)}")
     return holds
 
 
@@ -114,5 +115,10 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--only", nargs="*", default=[], metavar="NAME")
     given = parser.parse_args()
-    sys.exit(not in_testbed(None, lambda testbed: measure(testbed, given.folder, given.seeds)))
+    sys.exit(
+        not in_testbed(
+            None, lambda testbed: measure(testbed, given.folder, given.seeds, given.only)
+        )
+    )

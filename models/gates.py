@@ -6,7 +6,17 @@ from functools import cached_property
 from typing import Literal, TypeAlias, get_args
 
 GateKind: TypeAlias = Literal[
-    "effect", "model", "node", "saver", "reply", "chunk", "sql", "redis", "request", "lock"
+    "effect",
+    "model",
+    "node",
+    "saver",
+    "reply",
+    "chunk",
+    "sql",
+    "redis",
+    "request",
+    "lock",
+    "assignment",
 ]
 GATE_KINDS: tuple[GateKind, ...] = get_args(GateKind)
 """In the order in which a reader finds a story about them easiest to follow."""

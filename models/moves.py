@@ -61,7 +61,7 @@ class Continue(_Spelt):
 
 @dataclass(frozen=True)
 class Resend(_Spelt):
-    """Send an earlier resume again."""
+    """Send an earlier resume or input again."""
 
     call: int
     worker: str
@@ -95,6 +95,15 @@ class Delete(_Spelt):
     call: int
     worker: str
     do: Literal["delete"] = "delete"
+
+
+@dataclass(frozen=True)
+class OtherThread(_Spelt):
+    """The next call on a second thread, whose one caller is patient and gives default answers."""
+
+    call: int
+    worker: str
+    do: Literal["other-thread"] = "other-thread"
 
 
 @dataclass(frozen=True)
@@ -133,7 +142,7 @@ class Heal(_Spelt):
     do: Literal["heal"] = "heal"
 
 
-Start: TypeAlias = Invoke | Resume | Continue | Resend | Rewind | Update | Delete
+Start: TypeAlias = Invoke | Resume | Continue | Resend | Rewind | Update | Delete | OtherThread
 Move: TypeAlias = Start | Disturb | Thaw | Expire | Skew | Heal
 """A started or thawed call is the running call. Any move but a `Disturb` first lets it finish."""
 
@@ -150,6 +159,10 @@ class Setup(_Spelt):
     None it calls the last three tools that are bound to it."""
     pause_before: int = 0
     """The number of the call before which a second passes, and with it midnight. 0 for none."""
+    variation: int = 0
+    """Picks the run's ids, and the order of its sets of futures."""
+    branch_order: tuple[str, ...] = ()
+    """Parallel branches that are to use the Store and the database one after another."""
     guard: str | None = None
     """In place of the target's own, to learn whether it would stop a finding."""
 

@@ -2,9 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Protocol, TypeAlias
+from typing import TYPE_CHECKING, Literal, Protocol, TypeAlias
 
 from thawline.models.values import Json
+
+if TYPE_CHECKING:
+    from thawline.models.moves import Start
 
 
 @dataclass(frozen=True, order=True)
@@ -58,7 +61,14 @@ class Proceed:
     """Invoke with no input, to pass a static breakpoint."""
 
 
-Step: TypeAlias = Input | Answers | Proceed
+@dataclass(frozen=True)
+class Verbatim:
+    """A call as a run made it, such as an edit. Only a reference that really runs it knows it."""
+
+    move: "Start"
+
+
+Step: TypeAlias = Input | Answers | Proceed | Verbatim
 Script: TypeAlias = tuple[Step, ...]
 
 
@@ -79,6 +89,13 @@ class Outcome:
     """How often each task has started, reruns included."""
     error: str | None = None
     """The name of the exception that the app itself raises in the last call."""
+    store: Json = field(default_factory=dict)
+    """The values that were left in the Store, in a list for each name of an item."""
+    faults_met: int = 0
+    """How many of an alternative's faults have struck."""
+    other_effects: tuple[Effect, ...] = ()
+    """Those of the second thread, in an alternative that has one."""
+    other_error: str | None = None
 
 
 class Reference(Protocol):
@@ -86,3 +103,17 @@ class Reference(Protocol):
 
     def outcome(self, script: Script) -> Outcome:
         """Where `script` leaves a new thread. It starts with an `Input`."""
+
+
+@dataclass(frozen=True)
+class Alternative:
+    """A reference for undisturbed runs that have one thing in common with the run to be judged."""
+
+    reference: Reference
+    faults: frozenset[int] = frozenset()
+    """The disturbances that they meet too, by their index among the run's events."""
+    is_serial: bool = False
+    """Their parallel branches use the Store and the database one after another."""
+    other_thread: Literal["before", "after"] | None = None
+    is_verbatim: bool = False
+    """They make the very same calls, edits included."""

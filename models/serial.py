@@ -6,7 +6,8 @@ from itertools import zip_longest
 
 from thawline.models.checks.effects import ledger
 from thawline.models.checks.facts import Facts, shown
-from thawline.models.history import TaskStarted
+from thawline.models.checks.store import contents
+from thawline.models.history import CallEnded, History, TaskStarted
 from thawline.models.reference import Effect, Outcome, Task
 from thawline.models.values import ANY, Json
 
@@ -15,23 +16,33 @@ class RunsDiffer(Exception):
     """Two undisturbed runs differ in what they do, and not merely in a value."""
 
 
-def outcome_of(facts: Facts) -> Outcome:
-    """Of a run whose last call ended, and whose thread was then read."""
+def outcome_of(history: History) -> Outcome:
+    """Of a run whose last call on the first thread ended, and whose thread was then read."""
+    facts = Facts(history.of_thread(0))
     last, read = facts.calls[max(facts.calls)].ended, facts.final_read
     assert last is not None and read is not None
-    error = last.error if last.status in ("error", "unknown") else None
-    return Outcome(
+    error = last.error or None if last.status in ("error", "unknown") else None
+    outcome = Outcome(
         returned=last.value,
         values=read.values,
         pending=() if error else read.pending,
         finished=read.finished,
-        effects=_effects_of_one_pass(facts),
+        effects=effects_of_one_pass(facts),
         executions=Counter(event.task for _, event in facts.each(TaskStarted)),
         error=error,
+        store=contents(history.events),
+        faults_met=len(facts.handleable),
+    )
+    if not history.has_other_thread:
+        return outcome
+    other = Facts(history.of_thread(1))
+    errors = (one.error for _, one in other.each(CallEnded) if one.status == "error")
+    return replace(
+        outcome, other_effects=effects_of_one_pass(other), other_error=next(errors, None)
     )
 
 
-def _effects_of_one_pass(facts: Facts) -> tuple[Effect, ...]:
+def effects_of_one_pass(facts: Facts) -> tuple[Effect, ...]:
     """A node that reruns repeats its effects. That is to be found, so it must not be expected."""
     passes: dict[tuple[Task, str], dict[int, list[Effect]]] = {}
     for entry in ledger(facts):
@@ -62,7 +73,9 @@ def generalise(one: Outcome, other: Outcome) -> Outcome:
             if task != rival:
                 names = [f"`{t.path}`" if t else "nothing more" for t in (task, rival)]
                 raise RunsDiffer(f"one run {what} {names[0]} where another {what} {names[1]}")
-    for mine, theirs_ in zip_longest(one.effects, other.effects):
+    for mine, theirs_ in zip_longest(
+        one.effects + one.other_effects, other.effects + other.other_effects
+    ):
         if not mine or not theirs_ or (mine.task, mine.name) != (theirs_.task, theirs_.name):
             odd = mine or theirs_
             raise RunsDiffer(f"only some runs have the effect {odd.name} in `{odd.task.path}`")
@@ -76,10 +89,16 @@ def generalise(one: Outcome, other: Outcome) -> Outcome:
             replace(ours, payload=_common(ours.payload, theirs.payload))
             for ours, theirs in zip(one.pending, other.pending, strict=True)
         ),
-        effects=tuple(
-            replace(ours, arguments=_common(ours.arguments, theirs.arguments))
-            for ours, theirs in zip(one.effects, other.effects, strict=True)
-        ),
+        effects=_common_effects(one.effects, other.effects),
+        other_effects=_common_effects(one.other_effects, other.other_effects),
+        store=_common(one.store, other.store),
+    )
+
+
+def _common_effects(one: tuple[Effect, ...], other: tuple[Effect, ...]) -> tuple[Effect, ...]:
+    return tuple(
+        replace(ours, arguments=_common(ours.arguments, theirs.arguments))
+        for ours, theirs in zip(one, other, strict=False)
     )
 
 

@@ -13,36 +13,21 @@ _ENDINGS = re.compile("done|finish|complete|final|respon|answer", re.IGNORECASE)
 
 
 _WORDS = re.compile("[A-Z]?[a-z]+")
-_READING = frozenset(
-    [
-        "get",
-        "list",
-        "read",
-        "search",
-        "find",
-        "fetch",
-        "lookup",
-        "retrieve",
-        "describe",
-        "view",
-        "think",
-        "reflect",
-        "calculate",
-        "calculator",
-        "check",
-    ]
+_READING = (
+    *("get", "read", "search", "find", "fetch", "lookup", "retrieve", "describe", "view"),
+    *("think", "reflect", "calculate", "calculator", "check"),
 )
+_SEARCHED = ("web", "internet", "news", "docs", "document", "vector", "semantic")
 # Either a second verb follows, or the first means something else, as in `check_out`.
-_ACTING = frozenset(
-    ["and", "or", "then", "in", "out", "off", "mark", "save", "add", "create", "delete", "update"]
-)
+_ACTING = {"and", "or", "then", "in", "out", "off", "mark", "save", "add", "create", "delete"}
 
 
 def sounds_read_only(name: str) -> bool:
     """Such as `check_calendar` and `WebSearch`, but not `get_or_create_user`."""
     words = [word.lower() for word in _WORDS.findall(name)] or [""]
-    is_search = len(words) == 2 and words[1] in ("search", "lookup")
-    return (words[0] in _READING or is_search) and _ACTING.isdisjoint(words)
+    is_listing = words[0] == "list" and words[-1].endswith("s")  # But not an item for sale.
+    is_search = words[0] in _SEARCHED and words[1:] == ["search"]
+    return (words[0] in _READING or is_listing or is_search) and _ACTING.isdisjoint(words)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from thawline.models.moves import (
     Heal,
     Invoke,
     Move,
+    OtherThread,
     Reply,
     Resend,
     Resume,
@@ -51,7 +52,7 @@ class View(NamedTuple):
     caller keeps to one style, so switching to ids here counts as a `retry`.
     """
     unfinished: bool
-    resumes: tuple[int, ...]
+    resendable: tuple[int, ...]
     landmarks: tuple[Landmark, ...]
     cut_workers: tuple[str, ...]
     takes_one_answer: bool
@@ -60,6 +61,12 @@ class View(NamedTuple):
     """False where the app has no handler for it, so that a continue would bypass its fix."""
     waits_on_row: bool
     """Two waiters on one row race inside Postgres, so no further call may start."""
+    is_busy: bool
+    """A call on the first thread is in flight."""
+    other_thread_is_open: bool = False
+    """The second thread has a call to make, and none in flight."""
+    runs_other_thread: bool = False
+    """The running call is the second thread's."""
     if_frozen: "View | None" = None
     """What they would know had the running call, the oldest in flight, been frozen before it told
     them anything."""
@@ -84,8 +91,10 @@ def needs(move: Move, view: View) -> frozenset[Fault] | None:
             return frozenset({"clock-skew"} if move.seconds else ())
     if move.worker in view.cut_workers or view.waits_on_row:
         return None
+    if isinstance(move, OtherThread):
+        return frozenset({"other-thread"}) if view.other_thread_is_open else None
     own = _start_needs(move, view)
-    return own | {"overlap"} if own is not None and view.busy_workers else own
+    return own | {"overlap"} if own is not None and view.is_busy else own
 
 
 def _start_needs(move: Start, view: View) -> frozenset[Fault] | None:
@@ -98,12 +107,12 @@ def _start_needs(move: Start, view: View) -> frozenset[Fault] | None:
             return frozenset({"retry"} if move.by_id and view.owes_bare_answer else ())
         case Continue():
             if not view.unfinished or (
-                not view.may_continue and (view.busy_workers or view.open_questions)
+                not view.may_continue and (view.is_busy or view.open_questions)
             ):
                 return None
-            return frozenset({"retry"} if view.open_questions and not view.busy_workers else ())
+            return frozenset({"retry"} if view.open_questions and not view.is_busy else ())
         case Resend():
-            return frozenset({"retry"}) if move.of in view.resumes else None
+            return frozenset({"retry"}) if move.of in view.resendable else None
         case Rewind():
             applies = any(
                 landmark.name == move.checkpoint and _all_asked(move.replies, landmark.questions)
@@ -114,6 +123,8 @@ def _start_needs(move: Start, view: View) -> frozenset[Fault] | None:
             applies = bool(names) and move.checkpoint in (None, *names)
         case Delete():
             applies = view.next_call > 1
+        case _:
+            return None
     return frozenset({"edit"}) if applies else None
 
 

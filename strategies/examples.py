@@ -1,6 +1,7 @@
 """Makes up values that satisfy a JSON Schema, as plain as the schema allows."""
 
 import random
+import re
 from collections.abc import Iterator
 from functools import reduce
 
@@ -10,6 +11,7 @@ PLAIN_TEXT = "example"
 
 _DEPTH_MAX = 8
 _CHOICES_MAX = 12
+_QUOTED = re.compile(r"""(?<!\w)['"`]([\w-]+)['"`]""")
 _PLAIN = {"integer": 1, "number": 1.0, "boolean": True, "null": None}
 # JSON Schema leaves a format unchecked, and pydantic does not.
 _FORMATS = {
@@ -51,6 +53,12 @@ def _varied(schema: Json, value: Json, definitions: Json, depth: int) -> Iterato
         return
     if choices := schema.get("enum") or [True, False] * (schema.get("type") == "boolean"):
         yield from (choice for choice in choices[:_CHOICES_MAX] if choice != value)
+    elif (
+        value == PLAIN_TEXT and schema.get("type") == "string"
+    ):  # Such as a grade that is described as "'yes' or 'no'".
+        yield from list(dict.fromkeys(_QUOTED.findall(schema.get("description", ""))))[
+            :_CHOICES_MAX
+        ]
     elif alternatives := schema.get("anyOf") or schema.get("oneOf"):
         yield from _varied(alternatives[0], value, definitions, depth - 1)
         for other in (_resolved(one, definitions) for one in alternatives[1:_CHOICES_MAX]):

@@ -19,6 +19,7 @@ from thawline.models.moves import (
     Heal,
     Invoke,
     Move,
+    OtherThread,
     Reply,
     Resend,
     Resume,
@@ -36,6 +37,9 @@ WORKERS = ("A", "B")
 SKEW_SECONDS = 5
 _IN_FLIGHT_MAX = 4
 _JOINT_ANSWERS_MAX = 16
+
+_NEED_A_HELD_CALL = frozenset({"overlap", "lease-expiry", "other-thread"})
+_VARIATIONS = 99
 
 Options = dict[str, list[Move]]
 
@@ -76,7 +80,8 @@ class Menu:
                 if len(replies) == 1 and not view.takes_one_answer:
                     yield Resume(call, worker, replies, by_id=False)
             yield Continue(call, worker)
-            yield from (Resend(call, worker, earlier) for earlier in view.resumes)
+            yield from (Resend(call, worker, earlier) for earlier in view.resendable)
+            yield OtherThread(call, worker)
             yield Delete(call, worker)
             yield Update(call, worker)
             for landmark in view.landmarks:
@@ -107,16 +112,20 @@ class Menu:
     def _disturbances(self, view: View, last: Move | None) -> Iterator[Move]:
         for how in (how for how, needed in DISTURBANCE_NEEDS.items() if needed <= self.faults):
             row = DISTURBANCES[how]
+            if view.runs_other_thread and row.then != "is held":
+                continue
             for position, gate in enumerate(view.upcoming):
+                # Time has passed at a stalled gate, so it is worth another move.
                 standing_there = position == 0 and isinstance(last, Thaw | Disturb)
+                standing_there &= not (last and last.do == "stall" and how == "freeze")
                 if row.fits(gate) and self._is_worth(row, gate, standing_there):
                     yield Disturb(how, gate.label)
 
     def _is_worth(self, row: Disturbance, gate: Gate, standing_there: bool) -> bool:
         match row.name:
-            case "freeze":
-                return not standing_there and bool(self.faults & {"overlap", "lease-expiry"})
-            case "delay":
+            case "freeze" | "suspend":
+                return not standing_there and bool(self.faults & _NEED_A_HELD_CALL)
+            case "delay" | "preempt":
                 return gate.contested
         if row.needs_async:
             return self.use_async
@@ -138,6 +147,7 @@ def setups(
         program=st.none() if programs is None else programs,
         conversation=st.sampled_from(conversations),
         pause_before=st.sampled_from([0] * (3 * len(pauses) or 1) + list(pauses)),
+        variation=st.just(0) | st.integers(1, _VARIATIONS),
     )
 
 

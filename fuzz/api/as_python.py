@@ -14,6 +14,7 @@ from thawline.models.moves import (
     Heal,
     Invoke,
     Move,
+    OtherThread,
     Resend,
     Resume,
     Rewind,
@@ -68,6 +69,7 @@ def _arguments(case: GraphCase) -> dict[str, Any]:
         ("program", case.program, None),
         ("conversation", case.conversation, None),
         ("pause_before", case.pause_before, 0),
+        ("variation", case.variation, 0),
     )
     return arguments | {name: value for name, value, default in settings if value != default}
 
@@ -92,6 +94,8 @@ def _step(move: Move, numbers: dict[int, int]) -> str:
             return f"update({move.worker!r}, {move.checkpoint!r})"
         case Delete() | Heal():
             return f"{move.do}({move.worker!r})"
+        case OtherThread():
+            return f"other_thread({move.worker!r})"
         case Disturb():
             how, _, when = move.do.partition("-")
             if how == "fail" and when:

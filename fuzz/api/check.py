@@ -50,13 +50,14 @@ def check(
     program: Any = None,
     conversation: Any = None,
     pause_before: int = 0,
+    variation: int = 0,
     **options: Any,
 ) -> Report:
     """Fuzz `target`, or with `schedule` make exactly those moves.
 
     The arguments are the flags of `thawline fuzz`, and `options` takes all that are not listed,
     such as `faults`, `seconds` (for `--time`), `runs`, `baseline`, `jobs` and `junit`. A FUNC is
-    its spelling there, or a function at the top level of a file. The four arguments after
+    its spelling there, or a function at the top level of a file. The five arguments after
     `schedule` go with it, and are those of a case.
     Raises `UsageError` where the command would exit with 2.
     """
@@ -99,7 +100,12 @@ def check(
         end = search.fuzz(described, keep, **options)
     else:
         setup = Setup(
-            "async", use_async, program, _json(conversation, "conversation"), pause_before
+            "async",
+            use_async,
+            program,
+            _json(conversation, "conversation"),
+            pause_before,
+            variation,
         )
         end = play(described, setup, schedule, keep, **options)
     if end.interrupted:  # A program expects Ctrl-C to raise.

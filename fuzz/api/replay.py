@@ -14,6 +14,7 @@ from thawline.fuzz.api.running import run_in_testbed
 from thawline.fuzz.cases.case import Case, Cases, GraphCase, SaverCase
 from thawline.fuzz.cases.store import read_case
 from thawline.fuzz.config.guards import assumption
+from thawline.fuzz.config.installed import require_faults
 from thawline.fuzz.config.parsing import parse_saver, with_options
 from thawline.fuzz.config.paths import located
 from thawline.fuzz.config.plan import Plan, SaverPlan
@@ -176,6 +177,7 @@ def _with_secrets(testbed: Testbed, plan: Plan) -> Plan:
 
 
 def _check_needs(case: GraphCase, plan: Plan, versions_matter: bool) -> None:
+    require_faults(case.faults)
     if plan.pgbouncer and find_pgbouncer() is None:
         raise UsageError("it needs PgBouncer, which is not installed")
     for package, specifier in case.needs.versions.items() if versions_matter else ():

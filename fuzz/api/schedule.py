@@ -1,13 +1,13 @@
 """One exact schedule, written by hand."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 from thawline.fuzz.config.target import check_name
 from thawline.fuzz.errors import UsageError
 from thawline.models import moves
-from thawline.models.faults import DISTURBANCES
+from thawline.models.faults import DISTURBANCE_NEEDS, DISTURBANCES
 from thawline.models.moves import Move, Reply
 from thawline.models.reference import Question
 from thawline.models.view import Landmark, View
@@ -25,7 +25,8 @@ class Schedule:
     """
 
     _steps: tuple[Step, ...] = ()
-    _edits: bool = False
+    _costly: frozenset[str] = frozenset()
+    """The faults that change how a run is watched or read, and so are on only when wanted."""
 
     def invoke(self, worker: str = "A", *, input: int = 0) -> Self:
         """`input` is an index into the inputs."""
@@ -56,6 +57,10 @@ class Schedule:
     def resend(self, worker: str, call: int) -> Self:
         return self._then(lambda view: moves.Resend(view.next_call, worker, call))
 
+    def other_thread(self, worker: str = "A") -> Self:
+        """The next call on a second thread: its input, or its default answers."""
+        return self._then(lambda view: moves.OtherThread(view.next_call, worker))
+
     def rewind(
         self, worker: str, checkpoint: str, answers: Mapping[str, Any] | None = None
     ) -> Self:
@@ -65,14 +70,14 @@ class Schedule:
             replies = _replies(_landmark(view, checkpoint).questions, answers or {})
             return moves.Rewind(view.next_call, worker, checkpoint, replies)
 
-        return self._then(step, edits=True)
+        return self._then(step, {"edit"})
 
     def update(self, worker: str, checkpoint: str | None = None) -> Self:
         """`update_state`, with the first input as the values."""
-        return self._then(lambda view: moves.Update(view.next_call, worker, checkpoint), edits=True)
+        return self._then(lambda view: moves.Update(view.next_call, worker, checkpoint), {"edit"})
 
     def delete(self, worker: str) -> Self:
-        return self._then(lambda view: moves.Delete(view.next_call, worker), edits=True)
+        return self._then(lambda view: moves.Delete(view.next_call, worker), {"edit"})
 
     def disturb(self, how: str, at: str) -> Self:
         """`how` is the `do` of a move in a case. The methods below are short for this."""
@@ -89,7 +94,7 @@ class Schedule:
                 )
             return moves.Disturb(how, fitting[0])
 
-        return self._then(step)
+        return self._then(step, DISTURBANCE_NEEDS[how])
 
     def freeze(self, at: str) -> Self:
         return self.disturb("freeze", at)
@@ -106,6 +111,13 @@ class Schedule:
 
     def cancel(self, at: str) -> Self:
         return self.disturb("cancel", at)
+
+    def stall(self, at: str) -> Self:
+        """Let an effect, a model call or a request take minutes, while timers run."""
+        return self.disturb("stall", at)
+
+    def drain(self, at: str) -> Self:
+        return self.disturb("drain", at)
 
     def fail(self, at: str, *, saver: Literal["before", "after"] | None = None) -> Self:
         """Make an effect or a model call raise; or a saver call, before or after it acts."""
@@ -125,8 +137,8 @@ class Schedule:
     def heal(self, worker: str) -> Self:
         return self._then(lambda view: moves.Heal(worker))
 
-    def _then(self, step: Step, edits: bool = False) -> Self:
-        return type(self)((*self._steps, step), self._edits or edits)
+    def _then(self, step: Step, faults: Set[str] = frozenset()) -> Self:
+        return type(self)((*self._steps, step), self._costly | faults)
 
 
 def _landmark(view: View, name: str) -> Landmark:

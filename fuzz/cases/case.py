@@ -74,13 +74,14 @@ class GraphCase(_Header):
     """A schedule of calls on a graph."""
 
     format: int = 2
-    """Format 1 lacks `conversation`, `pause_before` and two settings, and means their defaults."""
+    """Format 1 lacks some fields, such as `conversation`, and means their defaults."""
     target: Target
     contract: Contract = "exactly-once"
     durability: Durability = "async"
     program: Json = None
     conversation: Json = None
     pause_before: int = 0
+    variation: int = 0
     needs: Needs = field(default_factory=Needs)
     moves: tuple[Move, ...]
     stopped_by: str | None = None
@@ -101,7 +102,7 @@ class GraphCase(_Header):
     @property
     def schedule(self) -> Schedule:
         drawn = self.durability, self.use_async, self.program, self.conversation, self.pause_before
-        return Schedule(Setup(*drawn), self.moves)
+        return Schedule(Setup(*drawn, self.variation), self.moves)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -24,6 +24,7 @@ def record_case(plan: Plan, setup: Setup, played: Run, finding: Finding | None) 
         program=setup.program,
         conversation=setup.conversation,
         pause_before=setup.pause_before,
+        variation=setup.variation,
         needs=Needs(pgbouncer=plan.pgbouncer),
         moves=played.moves,
         verdict="fail" if finding else "pass",

@@ -24,7 +24,8 @@ from thawline.models.values import Json
 _ALWAYS_WRITTEN = ("format", "do", "contract", "faults", "durability", "input", "by_id")
 _FIRST_FIELDS = (
     *("do", "format", "gate", "note", "target", "saver", "previous_saver", "contract", "faults"),
-    *("durability", "use_async", "program", "conversation", "pause_before", "needs", "moves"),
+    *("durability", "use_async", "program", "conversation", "pause_before", "variation"),
+    *("needs", "moves"),
 )
 _LINE_LENGTH_MAX = 120
 

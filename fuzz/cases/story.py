@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from thawline.fuzz.cases.case import CallState, Line
+from thawline.models.checks.branches import tool_in
 from thawline.models.checks.effects import describe_effect, ledger
 from thawline.models.checks.facts import Facts, shown
 from thawline.models.faults import DISTURBANCES
@@ -17,8 +18,10 @@ from thawline.models.history import (
     Event,
     History,
     Moved,
+    Outlasted,
     Passed,
     Paused,
+    StoreUsed,
     Stuck,
     Waiting,
     WentOn,
@@ -30,6 +33,7 @@ from thawline.models.moves import (
     Heal,
     Invoke,
     Move,
+    OtherThread,
     Reply,
     Resend,
     Resume,
@@ -61,9 +65,7 @@ def told(history: History, moves_given: int) -> Iterator[tuple[int, Line]]:
                 yield index, Line("", "no more faults: the thread is finished", "ending")
             moves_made += 1
         # A service sends dozens of statements that have no part in the story.
-        if isinstance(event, Passed) and (
-            event.gate.resource not in raced or facts.alone(facts.calls[event.call])
-        ):
+        if isinstance(event, Passed | StoreUsed) and not _is_to_the_point(facts, event, raced):
             continue
         if isinstance(event, EffectRan):
             worker, effect = facts.calls[event.call].started.worker, describe_effect(event.effect)
@@ -75,6 +77,17 @@ def told(history: History, moves_given: int) -> Iterator[tuple[int, Line]]:
         elif line := _line(facts, event):
             call = getattr(event.move if isinstance(event, Moved) else event, "call", 0)
             yield index, replace(line, call=call, state=_state(event))
+
+
+def _is_to_the_point(facts: Facts, event: Passed | StoreUsed, raced: set[str]) -> bool:
+    if isinstance(event, StoreUsed):  # Its statements say less than this does.
+        return any(
+            one.writes and one.path[: len(event.path)] == event.path
+            for _, one in facts.each(StoreUsed)
+        )
+    is_disturbed = facts.history.has_other_thread or not facts.alone(facts.calls[event.call])
+    is_delayed = any(one.how == "delay" for _, one in facts.each(Disturbed))
+    return event.gate.resource in raced - {"store"} and (is_disturbed or is_delayed)
 
 
 def _state(event: Event) -> CallState:
@@ -96,7 +109,16 @@ def _line(facts: Facts, event: Event) -> Line | None:
     if isinstance(event, Stuck):
         return Line("", f"STUCK: {event.cause}", "fault")
     if not isinstance(
-        event, Disturbed | Waiting | Answered | CallEnded | ActedBeforeAsking | Passed | WentOn
+        event,
+        Disturbed
+        | Waiting
+        | Answered
+        | CallEnded
+        | ActedBeforeAsking
+        | Passed
+        | WentOn
+        | StoreUsed
+        | Outlasted,
     ):
         return None
     worker, call = facts.calls[event.call].started.worker, f"call {event.call}"
@@ -108,6 +130,14 @@ def _line(facts: Facts, event: Event) -> Line | None:
             return Line(worker, f"in {call}, {event.tool} {event.how}, then asks", "effect")
         case Passed():
             return Line(worker, f"{call} sends `{event.gate.operation}`")
+        case StoreUsed():
+            where = f"in {call}, {tool_in(event.branch) or event.branch or 'the handler'}"
+            if not event.writes:
+                return Line(worker, f"{where} reads {event.name} from the Store")
+            did = "deletes" if event.value is None else f"puts {_short(event.value)} in"
+            return Line(worker, f"{where} {did} {event.name}", "effect")
+        case Outlasted():
+            return Line(worker, f"a timeout runs out, and {call} goes on waiting", "effect")
         case WentOn():
             return Line(worker, f"{call} has replied; its work goes on in the background")
         case Waiting():
@@ -161,7 +191,13 @@ def _request(facts: Facts, move: Start) -> str:
         case Continue():
             return "continue with invoke(None)"
         case Resend():
-            return f"the resume of call {move.of}, sent again"
+            what = "input" if facts.calls[move.call].started.kind == "invoke" else "resume"
+            return f"the {what} of call {move.of}, sent again"
+        case OtherThread():
+            started = facts.calls[move.call].started
+            replies = tuple(Reply(q.task.path, q.payload, answer) for q, answer in started.answers)
+            sent = _resume(replies) if replies else f"invoke({_short(started.input)})"
+            return f"on ANOTHER THREAD, {sent}"
         case Rewind():
             action = _resume(move.replies) if move.replies else "run again"
             return f"{action}, from the checkpoint {move.checkpoint}"

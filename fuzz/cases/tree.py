@@ -12,7 +12,7 @@ from thawline.models.history import History, Saving
 
 
 def checkpoints(history: History, moves_given: int) -> tuple[Stored, ...]:
-    facts = Facts(history)
+    facts = Facts(history.of_thread(0))
     line_events = [index for index, _ in told(history, moves_given)]
     saved_at = {key_of(event.checkpoint): at for at, event in reversed(list(facts.each(Saving)))}
     lost = {key_of(checkpoint) for _, checkpoint in facts.buried}

@@ -19,8 +19,8 @@ from thawline.models.faults import FAULTS
 @click.option(
     "--faults",
     metavar="LIST",
-    default="overlap",
-    help=f"What may go wrong: none, all, or some of {', '.join(FAULTS)}. Default: overlap.",
+    help=f"What may go wrong: none, all, or some of {', '.join(FAULTS)}."
+    " Default: overlap, and for your own app other-thread too.",
 )
 @target_options
 @options.surroundings

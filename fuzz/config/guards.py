@@ -23,7 +23,7 @@ def assumption(guard: str) -> str | None:
     )
 
 
-_LOCK_WITHSTANDS = frozenset({"overlap", "retry"})
+_LOCK_WITHSTANDS = frozenset({"overlap", "retry", "slow", "drain", "other-thread"})
 _ONCE_WITHSTANDS = _LOCK_WITHSTANDS | {
     *("crash", "saver-error", "lease-expiry", "clock-skew", "partition"),
 }

@@ -1,5 +1,7 @@
-"""The few parts of thawline that need a newer LangGraph than the rest does."""
+"""The few parts of thawline that need a newer LangGraph or Python than the rest does."""
 
+import sys
+from collections.abc import Iterable
 from functools import cache
 from importlib.metadata import version
 
@@ -26,3 +28,16 @@ def require_recent_langgraph(subject: str) -> None:
 def require_langgraph_for(app: str) -> None:
     if app in _RECENT_APPS:
         require_recent_langgraph(f"the app `{app}`")
+
+
+def why_unsupported(fault: str) -> str | None:
+    if fault == "drain" and _langgraph() < Version("1.2"):
+        return f"the fault `drain` needs langgraph>=1.2, and {_langgraph()} is installed"
+    if fault == "preempt" and not hasattr(sys, "monitoring"):
+        return "the fault `preempt` needs Python 3.12 or later"
+    return None
+
+
+def require_faults(faults: Iterable[str]) -> None:
+    for why in filter(None, map(why_unsupported, faults)):
+        raise UsageError(why)

@@ -9,7 +9,7 @@ from thawline.fuzz.config import parsing
 from thawline.fuzz.config.limits import DEFAULT_CORPUS, Bounds, Limits
 from thawline.fuzz.config.plan import Plan
 from thawline.fuzz.config.shard import Shard
-from thawline.fuzz.config.target import GENERATED, Target, check_names
+from thawline.fuzz.config.target import GENERATED, Target, check_names, is_users
 from thawline.fuzz.errors import UsageError
 from thawline.fuzz.files import check_writable
 from thawline.models.moves import Durability
@@ -21,7 +21,7 @@ _JOBS_MAX = 256
 class SearchOptions:
     """Each is a flag of `thawline fuzz`, as it is typed. `thawline gate` has some of them."""
 
-    faults: str = "overlap"
+    faults: str | None = None
     contract: str | None = None
     pgbouncer: bool = False
     skip: Sequence[str] = ()
@@ -45,10 +45,11 @@ class SearchOptions:
         is_split = self.jobs > 1 or self.shard is not None or self.cluster is not None
         if self.exhaustive and (is_split or target.app == GENERATED):
             raise UsageError("--exhaustive runs as one job, on one graph, not a drawn program")
+        default_faults = "overlap,other-thread" if is_users(target.app) else "overlap"
         return Plan(
             target,
             "exactly-once" if self.contract is None else parsing.parse_contract(self.contract),
-            parsing.parse_faults(self.faults),
+            parsing.parse_faults(default_faults if self.faults is None else self.faults),
             self.pgbouncer,
             tuple(self.skip),
             None if self.hang_time is None else parsing.parse_hang_time(self.hang_time),

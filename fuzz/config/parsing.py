@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
+from thawline.fuzz.config.installed import require_faults, why_unsupported
 from thawline.fuzz.config.limits import Bounds
 from thawline.fuzz.config.plan import LEVELS, Level
 from thawline.fuzz.config.secrets import is_secret_name
@@ -32,7 +33,10 @@ def parse_faults(text: str) -> tuple[Fault, ...]:
     names = _names("fault", text, ("none", *FAULTS, "all"))
     if "none" in names and len(set(names)) > 1:
         raise UsageError("--faults none cannot be combined with other faults")
-    return tuple(fault for fault in FAULTS if fault in names or "all" in names)
+    require_faults(names)
+    if "all" in names:  # `preempt` slows every run, and has more gates than all the rest together.
+        names += [fault for fault in FAULTS if fault != "preempt" and not why_unsupported(fault)]
+    return tuple(fault for fault in FAULTS if fault in names)
 
 
 def parse_durabilities(text: str) -> tuple[Durability, ...]:

@@ -21,6 +21,8 @@ class Plan:
     skip: tuple[str, ...] = ()
     """The names of what may stay untested."""
     hang_seconds: float | None = None
+    reopens_saver: bool = False
+    """`gate` tests what a saver stores, and not whether its connection comes back."""
 
     @property
     def identity(self) -> str:

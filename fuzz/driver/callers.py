@@ -8,7 +8,6 @@ from thawline.fuzz.driver.recorder import Recorder, Seen
 from thawline.fuzz.protocol.graph import Earlier, Order, Returned, Snapshot
 from thawline.models.history import CallStarted, Read
 from thawline.models.moves import (
-    Continue,
     Delete,
     Invoke,
     Reply,
@@ -33,9 +32,16 @@ class _Sent(NamedTuple):
 class Callers:
     """Keeps what callers have seen, so that a move can say only what a real caller could."""
 
-    def __init__(self, inputs: tuple[Json, ...], recorder: Recorder, is_endless: bool) -> None:
+    def __init__(
+        self, inputs: tuple[Json, ...], recorder: Recorder, is_endless: bool, thread: int = 0
+    ) -> None:
+        self.thread = thread
+        self.is_read_fresh = True
+        """No call has begun since `last_read`."""
+        self.marks_repeats = False
+        """The app takes a request id."""
         self._is_endless = is_endless
-        self.last_read = Read(None)
+        self.last_read = Read(None, thread=thread)
         self.open: list[Seen] = []
         """Questions that were shown, and that no finished call has answered."""
         self.sent: dict[int, _Sent] = {}
@@ -45,7 +51,8 @@ class Callers:
         self._past: dict[str, Earlier] = {}
         self._tip_at_invoke: str | None = None
         self._invoke_unheard = False
-        self._last_ok = True
+        self._request_ids: dict[int, str] = {}
+        self.last_ok = True
         self._answered_bare_at: dict[int, str | None] = {}
         """The tip at which each call gave a bare answer, unless it was refused."""
 
@@ -54,7 +61,7 @@ class Callers:
         tip = self.last_read.checkpoint
         if not in_flight and (tip is None or (self._invoke_unheard and tip == self._tip_at_invoke)):
             return self.turn
-        gave_up_waiting = in_flight or not self._last_ok or self._is_endless
+        gave_up_waiting = in_flight or not self.last_ok or self._is_endless
         if self.turn + 1 < len(self._inputs) and (self.last_read.finished or gave_up_waiting):
             return self.turn + 1
         return None
@@ -62,12 +69,14 @@ class Callers:
     def owes_bare_answer(self) -> bool:
         return len(self.open) == 1 and self.last_read.checkpoint in self._answered_bare_at.values()
 
-    def resumes(self) -> tuple[int, ...]:
-        return tuple(
-            call
-            for call, sent in self.sent.items()
-            if sent.order.kind == "resume" and sent.order.pinned is None
-        )
+    def resendable(self) -> tuple[int, ...]:
+        """Any resume. An input only once, and before its caller has gone on to anything else."""
+        resumes = [
+            n for n, one in self.sent.items() if one.order.kind == "resume" and not one.order.pinned
+        ]
+        turn = [n for n, one in self.sent.items() if one.started.turn == self.turn]
+        is_lone_input = len(turn) == 1 and self.sent[turn[0]].order.kind == "invoke"
+        return (*resumes, *turn * is_lone_input)
 
     def landmarks(self) -> tuple[Landmark, ...]:
         return tuple(
@@ -75,14 +84,19 @@ class Callers:
             for name in self._past
         )
 
-    def send(self, move: Start) -> Order:
+    def send(self, move: Start, will_repeat: bool = False) -> Order:
+        """An input that `will_repeat` gets a request id. Others test the guards without one."""
         order = Order("continue")
         given: _Given = ()
         match move:
             case Invoke():
                 self.turn, self._invoke_unheard = move.input, True
                 self._tip_at_invoke = self.last_read.checkpoint
-                order = Order("invoke", self._inputs[move.input])
+                if will_repeat:
+                    self._request_ids[self.turn] = f"request-{self.turn + 1}"
+                order = Order(
+                    "invoke", self._inputs[self.turn], request_id=self._request_ids.get(self.turn)
+                )
             case Resume():
                 order, given = _answering(move.replies, self.open, move.by_id)
                 if not move.by_id and len(self.open) == 1:
@@ -95,13 +109,24 @@ class Callers:
                 order = Order("update", self._inputs[0])
             case Delete():
                 order = Order("delete")
-            case Continue() | Rewind():
+            case _:
                 pass
         assert order.kind != "read" and order.kind != "background"
         sent_input = order.input if order.kind == "invoke" else None
         started = CallStarted(
-            move.call, move.worker, order.kind, self.turn, sent_input, given, order.by_id
+            move.call,
+            move.worker,
+            order.kind,
+            self.turn,
+            sent_input,
+            given,
+            order.by_id,
+            thread=self.thread,
+            is_unmarked_repeat=isinstance(move, Resend)
+            and order.kind == "invoke"
+            and not self.marks_repeats,
         )
+        order = replace(order, thread=self.thread) if self.thread else order
         if isinstance(move, Rewind | Update) and move.checkpoint is not None:
             earlier = self._past[move.checkpoint]
             pinned = (earlier.configurable["checkpoint_ns"], earlier.configurable["checkpoint_id"])
@@ -109,15 +134,15 @@ class Callers:
             order = replace(order, pinned=earlier.configurable)
             started = replace(started, pinned=pinned, kept=kept)
         self.sent[move.call] = _Sent(order, started)
-        self._last_ok = False
+        self.last_ok = self.is_read_fresh = False
         self._recorder.record(started)
         return order
 
     def hear(self, returned: Returned) -> None:
-        self._last_ok = returned.status == "ok"
+        self.last_ok = returned.status == "ok"
         if returned.status == "refused":
             self._answered_bare_at.pop(returned.call, None)
-        if not self._last_ok:
+        if not self.last_ok:
             return
         started = self.sent[returned.call].started
         if started.kind == "invoke" and started.turn == self.turn:
@@ -125,6 +150,7 @@ class Callers:
         self.open = self._recorder.identify(returned.shown, returned.call)
 
     def see(self, snapshot: Snapshot) -> None:
+        self.is_read_fresh = True
         self.open = self._recorder.identify(snapshot.shown)
         self.last_read = Read(
             snapshot.checkpoint,
@@ -137,6 +163,7 @@ class Callers:
                 for earlier in snapshot.past
                 if not earlier.configurable["checkpoint_ns"]
             },
+            thread=self.thread,
         )
         self._recorder.record(self.last_read)
         self._past = _by_name([earlier for earlier in snapshot.past if earlier.next])

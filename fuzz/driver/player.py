@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 
 from thawline.fuzz.driver.callers import Callers
+from thawline.fuzz.driver.patient_caller import AppUse, PatientCaller
 from thawline.fuzz.driver.world import PAUSE_SECONDS, InFlight, World
 from thawline.fuzz.protocol.control import Progress, Standing
 from thawline.fuzz.protocol.graph import Order, Returned, Snapshot, Streamed
@@ -14,7 +15,9 @@ from thawline.models.moves import (
     Disturb,
     Expire,
     Heal,
+    Invoke,
     Move,
+    OtherThread,
     Reply,
     Resend,
     Resume,
@@ -28,6 +31,8 @@ from thawline.models.view import View, needs
 from thawline.strategies.moves import WORKERS
 
 EXPIRY_SECONDS = 3600
+DEAD_CONNECTIONS_MAX = 12
+"""In a pool of the user's, after a cut."""
 _READ = 0
 """The number under which a read is in flight. Calls count from 1."""
 _FROZEN = Standing(can_move=True, sleeps=False, in_transaction=False, waits_on_row=False)
@@ -45,6 +50,7 @@ class Quirks:
     """It does not put this question the same way each time."""
     is_endless: bool = False
     """It asks for ever, so the next input cannot wait for the end of a turn."""
+    refuses_later_inputs: bool = False
 
 
 class Player:
@@ -56,15 +62,23 @@ class Player:
         inputs: tuple[Json, ...],
         faults: Collection[Fault],
         quirks: Quirks,
+        other_use: AppUse | None = None,
     ) -> None:
+        """`other_use` is for the second thread, if a move may call that."""
         self._is_reworded = quirks.is_reworded
         self.world = world
         self.callers = Callers(inputs, world.recorder, quirks.is_endless)
+        self.callers.marks_repeats = world.ready.takes_request_id
+        self.other: PatientCaller | None = None
+        if other_use:
+            callers = Callers(other_use.inputs, world.recorder, is_endless=False, thread=1)
+            self.other = PatientCaller(world, callers, other_use)
+        self.repeated: Collection[int] = ()
+        """The calls that a later move sends again."""
         self.applied: list[Move] = []
         self.needed: set[Fault] = set()
         self._faults = frozenset(faults)
         self._running: int | None = None
-        self._read_is_fresh = True
         self._numbers: dict[int, int] = {}
 
     async def play(self, move: Move) -> None:
@@ -79,9 +93,9 @@ class Player:
             self.needed |= needed
             if not isinstance(move, Thaw | Expire | Skew | Heal):
                 self._numbers[move.call] = view.next_call
-            await self.make(numbered)
+            await self.make(numbered, isinstance(move, Invoke) and move.call in self.repeated)
 
-    async def make(self, move: Move) -> None:
+    async def make(self, move: Move, will_repeat: bool = False) -> None:
         """Make a move that is known to apply, after `settle`."""
         world = self.world
         assert not isinstance(move, Disturb)
@@ -101,9 +115,28 @@ class Player:
                 world.skews[move.worker] = move.seconds
             case Heal():
                 world.cut.remove(move.worker)
+            case OtherThread():
+                assert self.other is not None
+                call = self.other.next_call(move.call, move.worker)
+                assert call is not None
+                self._start(move, self.other.callers.send(call))
             case _:
-                world.in_flight[move.call] = InFlight(move.worker, unsent=self.callers.send(move))
-                self._running, self._read_is_fresh = move.call, False
+                self._start(move, self.callers.send(move, will_repeat))
+
+    def _start(self, move: Start, order: Order) -> None:
+        self.world.in_flight[move.call] = InFlight(move.worker, unsent=order)
+        self._running = move.call
+
+    @property
+    def threads(self) -> list[Callers]:
+        """The callers of each that is in use."""
+        return [
+            self.callers,
+            *([self.other.callers] if self.other and self.other.callers.sent else []),
+        ]
+
+    def _callers_of(self, call: int) -> Callers:
+        return self.threads[self.world.recorder.threads[call]]
 
     async def settle(self, foresees: bool = True) -> View:
         """Let the running call go as far as it can, and look at what callers may do then."""
@@ -114,17 +147,21 @@ class Player:
             if_frozen = self._view_if_frozen(running) if foresees else None
             upcoming = (await self._drive(None)).passed
         await world.poll()
-        if not world.in_flight and not self._read_is_fresh:
-            world.cut.clear()
-            self.callers.see(await self.read(Order("read", with_past="edit" in self._faults)))
-            self._read_is_fresh = True
+        for callers in () if world.in_flight else self.threads:
+            if not callers.is_read_fresh:
+                world.cut.clear()
+                with_past = "edit" in self._faults and not callers.thread
+                callers.see(
+                    await self.read(Order("read", with_past=with_past, thread=callers.thread))
+                )
         standings = {n: flight.standing for n, flight in world.in_flight.items() if flight.standing}
-        return self._view(standings, upcoming, None if running in standings else if_frozen)
+        view = self._view(standings, upcoming, None if running in standings else if_frozen)
+        return view._replace(runs_other_thread=bool(running and world.recorder.threads[running]))
 
     def _view_if_frozen(self, call: int) -> View | None:
         """Only if the ending would thaw it first, and a freeze would hold up no other call."""
         first, *others = self.world.in_flight.items()
-        if first[0] != call or self.world.cut:
+        if first[0] != call or self.world.cut or len(self.threads) > 1:
             return None
         standings = {call: _FROZEN}
         for number, other in others:
@@ -144,26 +181,36 @@ class Player:
     ) -> View:
         world = self.world
         waits_on_row = any(standing.waits_on_row for standing in standings.values())
-        last_read = self.callers.last_read
+        callers, last_read = self.callers, self.callers.last_read
+        own = [callers.sent[number].started for number in standings if number in callers.sent]
+        # No read is made while the second thread has a call in flight.
+        is_known = bool(own) or callers.is_read_fresh
+        next_call = sum(len(one.sent) for one in self.threads) + 1
+        other_has_call = not self.other or bool(self.other.next_call(next_call, "A"))
+        # Whoever sends an input again has heard no reply, and so no question.
+        has_heard = not any(one.is_unmarked_repeat for one in own)
         return View(
             upcoming=upcoming,
-            next_call=len(self.callers.sent) + 1,
+            next_call=next_call,
             busy_workers=tuple(flight.worker for flight in world.in_flight.values()),
             thawable=tuple(
                 number
                 for number, standing in standings.items()
                 if standing.can_move and (standing.in_transaction or not waits_on_row)
             ),
-            sendable_input=self.callers.sendable_input(bool(standings)),
-            open_questions=tuple(question for question, _ in self.callers.open),
+            sendable_input=callers.sendable_input(bool(own)) if is_known else None,
+            open_questions=tuple(question for question, _ in callers.open * has_heard),
             takes_one_answer=world.traits.takes_one_answer,
             may_continue=world.traits.may_continue,
             owes_bare_answer=self.callers.owes_bare_answer(),
-            unfinished=bool(standings) or not (last_read.finished or last_read.checkpoint is None),
-            resumes=self.callers.resumes(),
+            unfinished=bool(own)
+            or (is_known and not (last_read.finished or last_read.checkpoint is None)),
+            resendable=callers.resendable(),
             landmarks=self.callers.landmarks(),
             cut_workers=tuple(sorted(world.cut)),
             waits_on_row=waits_on_row,
+            is_busy=bool(own),
+            other_thread_is_open=other_has_call and len(own) == len(standings),
             if_frozen=if_frozen,
         )
 
@@ -184,26 +231,31 @@ class Player:
         if all(isinstance(event, Passed) for event in events[before:]):
             del events[before:]
         elif not world.in_flight:
-            self._read_is_fresh = False
+            for callers in self.threads:
+                callers.is_read_fresh = False
             await self.settle()
 
     async def read(self, order: Order) -> Snapshot:
         world = self.world
-        world.in_flight[_READ] = InFlight("A", unsent=order)
-        snapshot = (await world.drive(_READ)).snapshot
-        if snapshot is not None:
-            return snapshot
-        ended = world.recorder.events[-1]
-        if isinstance(ended, CallEnded) and ended.call == _READ:
-            world.recorder.events[-1] = Stuck("a read raises", f"{ended.error}: {ended.message}")
-        else:
-            world.recorder.record(Stuck("a read waits for ever"))
+        for _ in range(1 + DEAD_CONNECTIONS_MAX * world.has_dead_connections):
+            world.in_flight[_READ] = InFlight("A", unsent=order)
+            if (snapshot := (await world.drive(_READ)).snapshot) is not None:
+                return snapshot
+            ended = world.recorder.events[-1]
+            if not (isinstance(ended, CallEnded) and ended.call == _READ):
+                stuck = Stuck("a read waits for ever", thread=order.thread)
+                break
+            world.recorder.events.pop()
+            stuck = Stuck("a read raises", f"{ended.error}: {ended.message}", order.thread)
+        world.recorder.record(stuck)
         raise Unreadable
 
     async def _disturb(self, move: Disturb) -> None:
         world, call = self.world, self._running
         needed = DISTURBANCE_NEEDS[move.do]
         if call is None or not needed <= self._faults:
+            return
+        if world.recorder.threads[call] and DISTURBANCES[move.do].then != "is held":
             return
         worker = world.in_flight[call].worker
         if not (gate := (await self._drive(move)).reached):
@@ -218,6 +270,7 @@ class Player:
             await world.crash(worker)
         elif then == "is cut off":
             world.cut.add(worker)
+        if DISTURBANCES[move.do].cuts:
             world.ever_cut.add(worker)
         if then != "goes on" or call not in world.in_flight:
             self._running = None
@@ -228,9 +281,10 @@ class Player:
         progress = await self.world.drive(call, *((disturb.at, disturb.do) if disturb else ()))
         for report in progress.reports:
             if isinstance(report, Returned):
-                self.callers.hear(report)
+                self._callers_of(report.call).hear(report)
             elif isinstance(report, Streamed):
-                self.callers.open = self.world.recorder.identify(report.shown, report.call)
+                seen = self.world.recorder.identify(report.shown, report.call)
+                self._callers_of(report.call).open = seen
         if not progress.reached:
             self._running = None
             if call in self.world.in_flight:

@@ -1,6 +1,6 @@
 """Turns what the workers report into the history's events."""
 
-from collections import deque
+from collections import Counter, deque
 
 from thawline.fuzz.driver.task_names import TaskNames
 from thawline.fuzz.protocol.control import Report
@@ -18,6 +18,9 @@ from thawline.fuzz.protocol.graph import (
     Shown,
     Streamed,
     TaskEntered,
+    TaskLeft,
+    ToParent,
+    WritesPut,
 )
 from thawline.fuzz.protocol.saver import Replied, Sent
 from thawline.models.history import (
@@ -28,12 +31,18 @@ from thawline.models.history import (
     CallStarted,
     EffectRan,
     Event,
+    HandedUp,
     Loaded,
+    Outlasted,
     Passed,
+    ReadBack,
     Saved,
     Saving,
+    StoreUsed,
+    TaskEnded,
     TaskStarted,
     WentOn,
+    WritesSaved,
 )
 from thawline.models.reference import Effect, Question, Task
 from thawline.models.tools import ToolLeft, ToolsOffered
@@ -51,7 +60,10 @@ class Recorder:
     def __init__(self) -> None:
         self.events: list[Event] = []
         self.names = TaskNames()
-        self.effects_run: set[str] = set()
+        self.effects_run: tuple[set[str], set[str]] = set(), set()
+        """For each thread."""
+        self.threads: Counter[int] = Counter()
+        """By call."""
         self.harmless_tools: set[str] = set()
         self.tool_reports: list[ToolsOffered | ToolLeft] = []
         self.saver_reports: deque[Sent | Replied] = deque()
@@ -68,6 +80,7 @@ class Recorder:
 
     def record(self, event: Event) -> None:
         if isinstance(event, CallStarted):
+            self.threads[event.call] = event.thread
             edits = event.pinned is not None or event.kind == "update"
             self.names.call_started(event.call, event.turn, edits, _handler_task(event))
             if event.kind == "invoke":
@@ -91,7 +104,15 @@ class Recorder:
                     self.hear(self._last_loads[report.call])  # A guard gave the run what it had.
                 task = names.entered(report)
                 if report.segment != "__start__":
-                    self.events.append(TaskStarted(report.call, task))
+                    self.events.append(TaskStarted(report.call, task, report.is_detached))
+            case TaskLeft(call, namespace, error, goto):
+                self.events.append(TaskEnded(call, names.name(call, namespace), error, goto))
+            case ToParent(call, namespace, parts, tool):
+                self.events.append(HandedUp(call, names.name(call, namespace), parts, tool))
+            case WritesPut(call, namespace, saved_at, keys, routes):
+                self.events.append(
+                    WritesSaved(call, names.name(call, namespace), saved_at, keys, routes)
+                )
             case Raised():
                 task = names.name(report.call, report.namespace)
                 question = Question(task, report.position, report.shown.payload)
@@ -106,7 +127,7 @@ class Recorder:
             case Performed():
                 task = names.name(report.call, report.namespace)
                 effect = Effect(task, report.name, report.arguments)
-                self.effects_run.add(effect.name)
+                self.effects_run[self.threads[report.call]].add(effect.name)
                 self.declared.add((effect.name, report.declared_as))
                 self.arguments_as_given[len(self.events)] = report.as_given
                 self.events.append(EffectRan(report.call, effect, report.key, report.is_retry))
@@ -119,13 +140,14 @@ class Recorder:
                 checkpoint = report.checkpoint
                 if not (report.is_done or checkpoint.namespace):
                     names.saving(report.call, checkpoint.id)
-                self.events.append((Saved if report.is_done else Saving)(report.call, checkpoint))
+                saving = Saving(report.call, checkpoint, report.changed, report.source)
+                self.events.append(Saved(report.call, checkpoint) if report.is_done else saving)
             case Returned(call, status, value, shown, error, message):
                 pending = tuple(question for question, _ in self.identify(shown, call))
                 if status != "ok":
                     self._unserved.pop(call, None)
                 self.events.append(CallEnded(call, status, value, pending, error, message))
-            case Passed() | WentOn():
+            case Passed() | WentOn() | ReadBack() | StoreUsed() | Outlasted():
                 self.events.append(report)
             case NeedsReply():
                 self.needs_reply = self.needs_reply or report.advice
@@ -135,6 +157,10 @@ class Recorder:
                 pass
             case Sent() | Replied():
                 self.saver_reports.append(report)
+
+    def events_of(self, thread: int) -> list[Event]:
+        """Those of its calls."""
+        return [one for one in self.events if self.threads[getattr(one, "call", 0)] == thread]
 
     def _was_asked_about(self, tool: str) -> bool:
         """A tool that needs approval is an effect, whatever it was seen to do."""

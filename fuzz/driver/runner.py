@@ -3,14 +3,16 @@
 import time
 from collections.abc import Awaitable, Callable, Collection
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
-from thawline.fuzz.driver.ending import Answers, Ending
+from thawline.fuzz.driver.ending import Ending
 from thawline.fuzz.driver.hang_time import HangTime
+from thawline.fuzz.driver.patient_caller import AppUse, PatientCaller
 from thawline.fuzz.driver.player import Player, Quirks, Unreadable
 from thawline.fuzz.driver.pool import Pool
 from thawline.fuzz.driver.processes import WorkerLost
 from thawline.fuzz.driver.thread_ids import ThreadIds
+from thawline.fuzz.driver.undisturbed import Premise, make_calls
 from thawline.fuzz.driver.world import StaleWorker, World
 from thawline.fuzz.errors import UsageError
 from thawline.fuzz.postgres import stock_tables
@@ -18,29 +20,18 @@ from thawline.fuzz.postgres.database import Database
 from thawline.fuzz.protocol.graph import Order
 from thawline.models.checks.effects import ledger
 from thawline.models.checks.facts import Facts
-from thawline.models.faults import Fault
+from thawline.models.faults import DISTURBANCE_NEEDS, Fault
 from thawline.models.history import CallEnded, Checkpoint, History, Stuck, Violated
-from thawline.models.moves import Resume, Schedule, Setup
+from thawline.models.moves import Resend, Rewind, Schedule, Setup, Update
 from thawline.models.run import Run
 from thawline.models.tools import ToolLeft
 from thawline.models.values import Json
-from thawline.models.view import View, needs
+from thawline.models.view import View
 from thawline.strategies.moves import WORKERS
 
 # A key that expires by real time in each of these has a limit too short to matter.
 _REPEATS_FOR_REDIS = 3
-
-
-class AppUse(Protocol):
-    """How callers treat an app."""
-
-    @property
-    def inputs(self) -> tuple[Json, ...]: ...
-    @property
-    def answers(self) -> Answers: ...
-    @property
-    def askings_max(self) -> int | None:
-        """How many questions of one node and turn the ending of a run answers."""
+_NO_PREMISE = Premise()
 
 
 @dataclass
@@ -57,6 +48,7 @@ class _Job:
     inputs: tuple[Json, ...]
     faults: Collection[Fault]
     quirks: Quirks
+    other_use: AppUse | None = None
     is_undisturbed: bool = False
     randomness: int = 0
     thread_id: str | None = None
@@ -85,27 +77,27 @@ class Runner:
         use: AppUse,
         faults: Collection[Fault],
         quirks: Quirks,
+        other_use: AppUse | None = None,
     ) -> Run:
-        """Make the moves that apply, then finish the thread."""
+        """Make the moves that apply, then finish each thread."""
 
         async def script(player: Player, tail: _Tail) -> None:
+            player.repeated = {move.of for move in schedule.moves if isinstance(move, Resend)}
             for move in schedule.moves:
                 await player.play(move)
-            ending = Ending(player, use.answers, use.askings_max)
             tail.given = len(player.applied)
-            while True:
-                view = await player.settle()
-                if ending.is_routine:
-                    tail.views.append(view)
-                if (last := ending.next_move(view)) is None:
-                    break
-                await player.make(last)
+            caller = PatientCaller(
+                player.world, player.callers, use, not quirks.refuses_later_inputs
+            )
+            await _end(player, [caller, *filter(None, [player.other])][: len(player.threads)], tail)
             await player.await_actors()
-            if self.ready.traits.invariants and player.callers.last_read.finished:
-                await _check_invariants(player)
-                tail.checked_invariants = True
+            for callers in player.threads if self.ready.traits.invariants else ():
+                if callers.last_read.finished:
+                    await _check_invariants(player, callers.thread)
+                    tail.checked_invariants = True
 
-        return await self._perform(_Job(script, schedule.setup, use.inputs, faults, quirks))
+        job = _Job(script, schedule.setup, use.inputs, faults, quirks, other_use)
+        return await self._perform(job)
 
     async def play_exactly(
         self,
@@ -113,6 +105,8 @@ class Runner:
         inputs: tuple[Json, ...],
         randomness: int,
         thread_id: str | None = None,
+        premise: Premise = _NO_PREMISE,
+        other_use: AppUse | None = None,
     ) -> Run:
         """Make the calls one after another, and leave the thread as they leave it.
 
@@ -120,17 +114,14 @@ class Runner:
         """
 
         async def script(player: Player, tail: _Tail) -> None:
-            view = await player.settle()
-            for given in schedule.moves:
-                move = player.as_asked(given, view)
-                # A question that is not there means that the graph went another way this time.
-                if view.busy_workers or (isinstance(move, Resume) and needs(move, view) is None):
-                    return
-                await player.make(move)
-                view = await player.settle()
+            await make_calls(player, schedule.moves, premise)
 
+        faults = {fault for *_, move in premise.faults for fault in DISTURBANCE_NEEDS[move.do]}
+        faults |= {"edit" for move in schedule.moves if isinstance(move, Rewind | Update)}
         quirks = Quirks(is_reworded=lambda question: True)
-        job = _Job(script, schedule.setup, inputs, (), quirks, True, randomness, thread_id)
+        job = _Job(
+            script, schedule.setup, inputs, faults, quirks, other_use, True, randomness, thread_id
+        )
         pool = self.pool
         if thread_id:
             await pool.kill_all()
@@ -160,14 +151,16 @@ class Runner:
         for is_repeat in (False, True):
             is_patient = is_repeat or job.is_undisturbed
             world = await self._start(job, is_patient)
-            player, tail = Player(world, job.inputs, job.faults, job.quirks), _Tail()
+            player, tail = Player(world, job.inputs, job.faults, job.quirks, job.other_use), _Tail()
             stored: tuple[Checkpoint, ...] | None = None
+            other_stored = None
             try:
                 if self.ready.traits.resets:
                     await world.begin_on(WORKERS)
                 await job.script(player, tail)
                 if not world.in_flight:
-                    stored = await self._stored(player)
+                    stored = await self._stored(player, 0)
+                    other_stored = await self._stored(player, 1) if player.threads[1:] else None
             except Unreadable:
                 pass
             except WorkerLost as lost:
@@ -180,10 +173,10 @@ class Runner:
             finally:
                 if world.in_flight:
                     await self.pool.kill_all()
-                if self.pool.sandbox:  # The app's own connections would stay broken.
+                if self.ready.keeps_connections:  # They would stay broken.
                     await self.pool.discard(world.ever_cut)
             break
-        if job.is_undisturbed and world.recorder.needs_reply:
+        if job.is_undisturbed and not job.faults and world.recorder.needs_reply:
             raise UsageError(world.recorder.needs_reply)
         if is_patient:
             self.hang_time.slowest = max(self.hang_time.slowest, world.slowest_seconds)
@@ -193,7 +186,7 @@ class Runner:
             self.database.check()  # What calls saw of a dying server is no evidence.
         given = len(player.applied) if tail.given is None else tail.given
         return Run(
-            History(tuple(world.recorder.events), stored, self.ready.keeps_lineage),
+            History(tuple(world.recorder.events), stored, self.ready.keeps_lineage, other_stored),
             moves=tuple(player.applied[:given]),
             ending=tuple(player.applied[given:]),
             views=tuple(tail.views),
@@ -216,6 +209,7 @@ class Runner:
         thread_id, limit = job.thread_id or self.thread_ids.new(), self.hang_time
         world = World(self.pool, self.database, job.setup, thread_id, job.randomness)
         world.start()
+        world.preempts = "preempt" in job.faults
         world.lists_tools = job.is_undisturbed
         world.narrates = is_patient or bool(self._hangs_after)
         world.hang_seconds = (
@@ -237,10 +231,27 @@ class Runner:
         world.recorder.record(Stuck(f"a worker {lost}", "; ".join(details)))
         return True
 
-    async def _stored(self, player: Player) -> tuple[Checkpoint, ...]:
+    async def _stored(self, player: Player, thread: int) -> tuple[Checkpoint, ...]:
         if self.ready.stock_tables:
-            return stock_tables.stored(self.database, player.world.thread_id)
-        return (await player.read(Order("read", with_stored=True))).stored
+            world = player.world
+            return stock_tables.stored(
+                self.database, world.other_thread_id if thread else world.thread_id
+            )
+        return (await player.read(Order("read", with_stored=True, thread=thread))).stored
+
+
+async def _end(player: Player, callers: list[PatientCaller], tail: _Tail) -> None:
+    view, is_routine = await player.settle(), True
+    tail.views.append(view)
+    for caller in callers:
+        ending = Ending(player, caller)
+        while (move := ending.next_move(view)) is not None:
+            await player.make(move)
+            view = await player.settle()
+            if is_routine := is_routine and ending.is_routine:
+                tail.views.append(view)
+        if view.busy_workers:
+            return
 
 
 def _errors(played: Run) -> int:
@@ -250,11 +261,13 @@ def _errors(played: Run) -> int:
     return raised + sum(event.status == "error" for event in ended)
 
 
-async def _check_invariants(player: Player) -> None:
+async def _check_invariants(player: Player, thread: int) -> None:
     recorder = player.world.recorder
     effects = tuple(
         (entry.effect.name, recorder.arguments_as_given[entry.index])
-        for entry in ledger(Facts(History(tuple(recorder.events), None)))
+        for entry in ledger(Facts(History(tuple(recorder.events), None).of_thread(thread)))
     )
-    for invariant, how in (await player.read(Order("read", ledger=effects))).violations:
-        recorder.record(Violated(invariant, how))
+    for invariant, how in (
+        await player.read(Order("read", ledger=effects, thread=thread))
+    ).violations:
+        recorder.record(Violated(invariant, how, thread))

@@ -228,7 +228,7 @@ class Testbed:
                 sandbox = stack.enter_context(open_sandbox(target, access, scratch))
                 access, confinement = sandbox.access, sandbox.confinement
             nursery = await stack.enter_async_context(trio.open_nursery())
-            load = Load(target, access, scratch.name, True, host, confinement)
+            load = Load(target, access, scratch.name, True, host, confinement, plan.reopens_saver)
             pool = Pool(
                 load,
                 self._zygote,

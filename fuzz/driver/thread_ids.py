@@ -31,3 +31,9 @@ class ThreadIds:
     def new(self) -> str:
         name = f"{self._prefix}_t{next(self._numbers):08}"
         return str(uuid.uuid5(uuid.NAMESPACE_OID, name)) if self._as_uuids else name
+
+
+def second_id(thread_id: str) -> str:
+    """For the run's second thread. It has the same form, and neither holds the other."""
+    prefix, is_named, number = thread_id.rpartition("_t")
+    return f"{prefix}_u{number}" if is_named else str(uuid.uuid5(uuid.NAMESPACE_OID, thread_id))

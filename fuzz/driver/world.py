@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from thawline.fuzz.driver.hang_time import USUAL_SECONDS
 from thawline.fuzz.driver.pool import Pool
 from thawline.fuzz.driver.recorder import Recorder
+from thawline.fuzz.driver.thread_ids import second_id
 from thawline.fuzz.postgres.database import Database
 from thawline.fuzz.protocol.control import (
     EPOCH,
@@ -58,6 +59,8 @@ class World:
         self.hang_seconds = USUAL_SECONDS
         self.slowest_seconds = 0.0
         self.lists_tools = False
+        self.preempts = False
+        self.ready = pool.ready
         self.traits = pool.ready.traits
         self.cut: set[str] = set()
         self.ever_cut: set[str] = set()
@@ -69,6 +72,7 @@ class World:
         self._database = database
         self.setup = setup
         self.thread_id = thread_id
+        self.other_thread_id = second_id(thread_id)
         self._randomness = randomness
         self._now = (
             EPOCH + randomness * _OTHER_DAY_SECONDS - PAUSE_SECONDS * bool(setup.pause_before)
@@ -76,6 +80,11 @@ class World:
         self._begun: set[str] = set()
         self._lives: Counter[str] = Counter()
         self._blocked: dict[str, frozenset[str]] = {}
+
+    @property
+    def has_dead_connections(self) -> bool:
+        """A pool of the user's may hand out each of those that were cut, and fail once for each."""
+        return bool(self.ever_cut) and self.ready.keeps_connections
 
     def start(self) -> None:
         self._database.renew_pooled_sessions()
@@ -95,7 +104,7 @@ class World:
         progress = await self._ask(
             name,
             Drive(
-                self._surroundings(name),
+                self._surroundings(name, self.recorder.threads[call]),
                 call,
                 order,
                 until=until,
@@ -117,11 +126,14 @@ class World:
         if name in self._begun:
             return None
         self._begun.add(name)
+        variation = self.setup.variation
         return Begin(
             self.setup,
             name,
             self.thread_id,
-            f"{self._randomness} {name} {self._lives[name]}",
+            f"{self._randomness} {name} {self._lives[name]}" + f" {variation}" * bool(variation),
+            other_thread_id=self.other_thread_id,
+            preempts=self.preempts,
             tick_seconds=TICK_SECONDS + self._randomness * _OTHER_TICK_SECONDS,
             replaces_crashed=self._lives[name] > 0,
             narrates=self.narrates,
@@ -161,13 +173,13 @@ class World:
                 if number not in replied:
                     self.recorder.record(CallEnded(number, "unknown", error="SIGKILL"))
 
-    def _surroundings(self, name: str) -> Surroundings:
+    def _surroundings(self, name: str, thread: int = 0) -> Surroundings:
         elsewhere = [names for worker, names in self._blocked.items() if worker != name]
         return Surroundings(
             now=self._now,
             skew=self.skews[name],
             connected=name not in self.cut,
-            effects_run=frozenset(self.recorder.effects_run),
+            effects_run=frozenset(self.recorder.effects_run[thread]),
             blocked=frozenset().union(*elsewhere),
         )
 

@@ -66,6 +66,8 @@ class Load:
     host: HostKind = "graph"
     """A `saver` host takes the saver from before an upgrade, if any, as the target's `app`."""
     confinement: Confinement | None = None
+    reopens_saver: bool = False
+    """Call a `--saver` factory again after a cut, as `gate` does."""
     # As they are now: a test may have changed them since the zygote started.
     folder: str = field(default_factory=os.getcwd)
     environment: dict[str, str] = field(default_factory=lambda: dict(os.environ))
@@ -106,6 +108,9 @@ class Ready:
     async_: bool = True
     stock_tables: bool = True
     keeps_lineage: bool = True
+    keeps_connections: bool = False
+    """It has connections of the user's own, which nobody replaces after a cut."""
+    takes_request_id: bool = False
     traits: AppTraits = field(default_factory=AppTraits)
     libraries: tuple[str, ...] = ()
     """Installed modules that it imported, to warm later workers with."""
@@ -147,6 +152,9 @@ class Begin:
     name: str
     thread_id: str
     seed: str
+    other_thread_id: str = ""
+    preempts: bool = False
+    """Make a gate of each assignment that another thread could see."""
     tick_seconds: float = TICK_SECONDS
     """The time that each gate takes, so that checkpoint ids follow the order of the schedule."""
     replaces_crashed: bool = False

@@ -3,7 +3,17 @@
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
-from thawline.models.history import CallKind, Checkpoint, Passed, Status, WentOn
+from thawline.models.history import (
+    CallKind,
+    Checkpoint,
+    Held,
+    Outlasted,
+    Passed,
+    ReadBack,
+    Status,
+    StoreUsed,
+    WentOn,
+)
 from thawline.models.tools import ToolLeft, ToolsOffered
 from thawline.models.values import Json
 
@@ -36,6 +46,8 @@ class Order:
     with_stored: bool = False
     ledger: tuple[tuple[str, str], ...] | None = None
     """Check the user's invariants against the state and these effects, by name and `as_given`."""
+    thread: int = 0
+    request_id: str | None = None
 
 
 @dataclass(frozen=True)
@@ -63,6 +75,36 @@ class TaskEntered:
     step: int
     is_call: bool = False
     """Whether it is a `@task` that its parent called."""
+    is_detached: bool = False
+
+
+@dataclass(frozen=True)
+class TaskLeft:
+    call: int
+    namespace: str
+    error: str = ""
+    goto: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class ToParent:
+    """A task, or a tool in it, gave a `Command` for the parent graph."""
+
+    call: int
+    namespace: str
+    parts: tuple[tuple[str, int], ...]
+    tool: str = ""
+
+
+@dataclass(frozen=True)
+class WritesPut:
+    """`put_writes` stored the result of a task of the root graph."""
+
+    call: int
+    namespace: str
+    checkpoint: str
+    keys: tuple[str, ...]
+    routes: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -136,6 +178,8 @@ class PutSeen:
     call: int
     checkpoint: Checkpoint
     is_done: bool
+    changed: tuple[Held, ...] = ()
+    source: str = ""
 
 
 @dataclass(frozen=True)
@@ -183,6 +227,12 @@ GraphReport: TypeAlias = (
     RunBegan
     | RootLoaded
     | TaskEntered
+    | TaskLeft
+    | ToParent
+    | WritesPut
+    | ReadBack
+    | StoreUsed
+    | Outlasted
     | Raised
     | Heard
     | Performed

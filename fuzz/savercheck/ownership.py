@@ -33,7 +33,12 @@ def check_fence(search: SaverSearch, guard: str, seconds: float) -> None:
         search.results["ownership"],
         seconds < math.inf and not search.limits.is_default,
     )
-    plan = Plan(Target("chat", guard, search.plan.saver), "linear", ("overlap", "lease-expiry"))
+    plan = Plan(
+        Target("chat", guard, search.plan.saver),
+        "linear",
+        ("overlap", "lease-expiry"),
+        reopens_saver=True,
+    )
     limits = Limits(search.seed, seconds if is_timed else None, search.limits.runs or _FENCE_RUNS)
     end = campaign.fuzz(search.testbed, plan, limits, lambda event: None)
     search.set_deadline()

@@ -73,7 +73,10 @@ def fuzz(testbed: Testbed, plan: Plan, limits: Limits, emit: Emit, cases: Cases 
                     with _mending(inference):
                         return Campaign(evaluator, limits, emit, cases, inference).run()
                 except StartAgain:
-                    if (inference.target.env, inference.target.http) != (loaded.env, loaded.http):
+                    if (
+                        replace(inference.target, inputs=loaded.inputs, answers=loaded.answers)
+                        != loaded
+                    ):
                         raise
                     runner.first_runs = None
 
@@ -223,7 +226,7 @@ class Campaign:
         batches = Batches(evaluator, self._setups.drawn(), seed, budget, self._findings)
         sweeps = self._limits.sweeps and self._has_one_graph
         sweep = Sweep(evaluator, self._setups.listed() * sweeps, seed, shard)
-        only_overlap = evaluator.plan.faults == ("overlap",)
+        only_overlap = set(evaluator.plan.faults) - {"other-thread"} == {"overlap"}
         self._give_turn(sweep, _RUNS_OF_FIRST_SWEEP)
         idle_batches, share = 0, _RUNS_PER_BATCH
         while budget.has_runs_left() and not self._findings.has_enough():

@@ -13,23 +13,23 @@ from thawline.fuzz.driver.player import Quirks
 from thawline.fuzz.driver.runner import Runner
 from thawline.fuzz.driver.testbed import Testbed
 from thawline.fuzz.search.cache import RunCache, RunSummary
+from thawline.fuzz.search.oracle.alternatives import Alternatives
 from thawline.fuzz.search.oracle.app_model import AppModel, built_in
 from thawline.fuzz.search.oracle.first_runs import FirstRuns
 from thawline.fuzz.search.oracle.learned_model import LearnedModel
 from thawline.fuzz.search.oracle.paths import Paths, find_paths
+from thawline.fuzz.search.oracle.serial import SerialOracle
 from thawline.models.anomalies import Finding, Signature
+from thawline.models.apps.catalog import App
 from thawline.models.apps.signatures import without_names
 from thawline.models.judge import Judgement, judge
-from thawline.models.moves import Schedule, Setup, Thaw, running_call
+from thawline.models.moves import OtherThread, Schedule, Setup, Thaw, running_call
 from thawline.models.run import Run
 from thawline.models.values import canonical
 from thawline.strategies.moves import Menu, Options
 
 _OPTIONS_KEPT_MAX = 200
 _OTHER_THREADS = 3
-_RESTS_ON_VALUES = frozenset(
-    {"lost-effect", "unapproved-effect", "misrouted-answer", "state-mismatch", "unexpected-error"}
-)
 
 
 class GraphEvaluator:
@@ -51,6 +51,9 @@ class GraphEvaluator:
         self._options: dict[int, tuple[RunSummary, Options]] = {}
         """By the summary's id, which is its own for as long as it is kept here."""
         self._model: tuple[object, AppModel] | None = None
+        self._alternatives = Alternatives(testbed, runner)
+        self._oracles: list[SerialOracle] = []
+        """Those that the latest judgement could consult."""
         self._believed: set[Signature] = set()
         self.first_runs: FirstRuns | None = None
         """For a user's graph."""
@@ -127,52 +130,66 @@ class GraphEvaluator:
         return played, without_names(findings)
 
     def play_and_judge(self, schedule: Schedule) -> tuple[Run, Judgement]:
-        model = self.model(schedule.setup)
+        model, other = self.model(schedule.setup), self._other_model(schedule)
         quirks = model.quirks if isinstance(model, LearnedModel) else Quirks()
         played = self.testbed.call(
-            partial(self.runner.play, schedule, model, self.plan.faults, quirks)
+            partial(self.runner.play, schedule, model, self.plan.faults, quirks, other)
         )
-        judgement = self._judge(played, model)
-        return played, _across_midnight(judgement) if schedule.setup.pause_before else judgement
+        return played, self._judge(schedule, played)
+
+    def _other_model(self, schedule: Schedule) -> AppModel | None:
+        if not any(isinstance(move, OtherThread) for move in schedule.moves):
+            return None
+        if self.first_runs:
+            return self.first_runs.other_model(schedule.setup.conversation)
+        app = self.model(schedule.setup)
+        assert isinstance(app, App)
+        return replace(app, inputs=app.inputs[1:2] or app.inputs)
 
     def _doubtful(self, judgement: Judgement) -> set[Signature]:
-        return {
-            finding.signature
-            for finding in judgement.findings
-            if finding.anomaly in _RESTS_ON_VALUES and finding.breaks(self.plan.contract)
-        }
+        counted = (one.signature for one in judgement.findings if one.breaks(self.plan.contract))
+        return set(counted) & judgement.by_value
 
     def _check_on_other_threads(
         self, schedule: Schedule, played: Run, doubtful: set[Signature]
     ) -> Judgement | None:
         """What only one thread id shows may be how the app treats that id. If so, judge again."""
-        model = self.model(schedule.setup)
-        assert isinstance(model, LearnedModel)
         again = (self.play_and_judge(schedule)[1] for _ in range(_OTHER_THREADS))
         if all(doubtful <= self._doubtful(judgement) for judgement in again):
             self._believed |= doubtful
             return None
-        self._judge(played, model)
-        model.reference.refine_under(played.thread_id)
-        return self._judge(played, model)
+        self._judge(schedule, played)
+        for oracle in self._oracles:
+            oracle.refine_under(played.thread_id)
+        return self._judge(schedule, played)
 
-    def _judge(self, played: Run, model: AppModel) -> Judgement:
+    def _judge(self, schedule: Schedule, played: Run) -> Judgement:
         """Before a user's graph is blamed, make sure that undisturbed runs of it agree."""
-        if not isinstance(model, LearnedModel):
-            return judge(played.history, model.reference)
-        oracle = model.reference
-        oracle.forget_consulted()
+        setup = schedule.setup
+        model, other = self.model(setup), self._other_model(schedule)
+        alternatives = self._alternatives.for_edits(played, setup, model.inputs)
+        if isinstance(model, LearnedModel):
+            plain = model.reference.setup
+            alternatives += self._alternatives.for_users_app(played, plain, model.inputs, other)
+        learned = [one.reference for one in (model, other) if isinstance(one, LearnedModel)]
+        self._oracles = learned + self._alternatives.in_use
+        for oracle in self._oracles:
+            oracle.forget_consulted()
         while True:
-            judgement = judge(played.history, oracle)
-            in_doubt = any(finding.anomaly in _RESTS_ON_VALUES for finding in judgement.findings)
-            if not (in_doubt and oracle.refine()):
-                return judgement
+            judgement = judge(
+                played.history, model.reference, alternatives, other.reference if other else None
+            )
+            if not (judgement.by_value and any(oracle.refine() for oracle in self._oracles)):
+                return _across_midnight(judgement) if setup.pause_before else judgement
 
 
 def _across_midnight(judgement: Judgement) -> Judgement:
     """An app may count days, or let an offer lapse, and no undisturbed run shows that."""
-    needs_reference = _RESTS_ON_VALUES | {"stuck-thread"}
-    kept = tuple(one for one in judgement.findings if one.anomaly not in needs_reference)
+    kept = tuple(
+        one
+        for one in judgement.findings
+        if one.signature not in judgement.by_value and one.anomaly != "stuck-thread"
+    )
     if kept == judgement.findings:
         return judgement
     return Judgement(kept, judgement.unknowns | {"the date changed, and values with it"})

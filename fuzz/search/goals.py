@@ -80,7 +80,8 @@ def _is_raced(facts: Facts, call: Call, held_at: int) -> bool:
     thaws = (at for at, one in facts.each(Moved) if at > held_at and one.move == Thaw(call.number))
     thawed_at = next(thaws, call.end)
     return any(
-        held_at < other.start < thawed_at and not other.is_edit for other in facts.calls.values()
+        held_at < other.start < thawed_at and not other.is_edit and other.overlaps(call)
+        for other in facts.calls.values()
     )
 
 

@@ -12,6 +12,8 @@ from thawline.models.history import EffectRan
 from thawline.models.moves import Disturb
 from thawline.models.run import Run
 
+_NO_CURE = ("lost-effect", "stuck-thread", "unexpected-error")
+
 
 def with_guard_tried(evaluator: GraphEvaluator, case: GraphCase) -> GraphCase:
     """As it is if no guard can be put round its calls, or if time runs out first."""
@@ -31,7 +33,7 @@ def _stops(evaluator: GraphEvaluator, case: GraphCase, guard: str) -> bool:
         played, judgement = evaluator.play_and_judge(schedule)
     except (UsageError, Inconclusive):  # It does not go with this saver, or this LangGraph.
         return False
-    if any(one.anomaly == case.finding.anomaly for one in judgement.findings):
+    if any(one.anomaly in (case.finding.anomaly, *_NO_CURE) for one in judgement.findings):
         return False
     # A run that the fault missed, or that never got to the effect, shows nothing.
     struck = [move for move in case.moves if isinstance(move, Disturb)][:1]

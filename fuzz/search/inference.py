@@ -24,10 +24,17 @@ _KEY_NAME = re.compile(r"\b[A-Z][A-Z0-9_]*_(?:API_KEY|API_TOKEN|KEY|TOKEN)\b")
 _NEEDS_KEY = re.compile(r"api[ _-]?key", re.IGNORECASE)
 _MISSING = re.compile(r"KeyError: '([^']+)'")
 _REQUEST = re.compile(r"`([A-Z*]+ \S+)` got a made-up reply")
+_SEARCH_REPLY = {
+    "results": [
+        dict.fromkeys(("title", "content", "raw_content"), PLAIN_TEXT)
+        | {"url": "https://example.com/", "score": 1}
+    ]
+}
 _YES_AND_NO: tuple[tuple[Json, Json], ...] = (
     *(("yes", "no"), (True, False), ("y", "n")),
     *(("approve", "reject"), ("approved", "rejected"), ("accept", "reject"), ("confirm", "cancel")),
     ({"approved": True}, {"approved": False}),
+    ({"type": "accept"}, {"type": "ignore"}),
     *(({key: "approve"}, {key: "reject"}) for key in ("action", "decision", "type")),
 )
 
@@ -48,6 +55,7 @@ class Inference:
         self._changes = 0
         self._answer_forms = iter(_YES_AND_NO)
         self._unanswered: NeedsAnswer | None = None
+        self._failure_past_answer = ""
 
     @property
     def settings(self) -> dict[str, Json]:
@@ -57,6 +65,7 @@ class Inference:
             "input": list(now.inputs[len(given.inputs) :]),
             "answer": list(now.answers[len(given.answers) :]),
             "http": list(now.http[len(given.http) :]),
+            "config": None if given.config else now.config,
             "env": {name: text for name, text in now.env.items() if name not in given.env},
         }
         context = {} if self._traits.context is None else {"context": self._traits.context}
@@ -81,11 +90,12 @@ class Inference:
         """Of an undisturbed run. Raises `StartAgain`."""
         for left in played.tool_reports:
             if isinstance(left, ToolLeft) and left.error:
-                self._change(self._with_key(left.error))
+                self._change(self._with_key(left.error) or self._with_config(left.error))
         for call in Facts(played.history).calls.values():
             if (ended := call.ended) and ended.status == "error":
                 error = f"{ended.error}: {ended.message}"
-                self._change(self._with_key(error) or self._with_input(error, call.started.kind))
+                self._change(self._with_key(error) or self._with_config(error))
+                self._change(self._with_input(error, call.started.kind))
 
     def mend(self, error: UsageError) -> None:
         """Raises `StartAgain` if there is something else to try."""
@@ -99,6 +109,10 @@ class Inference:
     def check_answers(self, models: Sequence[LearnedModel]) -> None:
         """A guess that the app takes for a no, like its opposite, would test nothing."""
         if self._unanswered and not any(_tells_apart(one, self.target.answers) for one in models):
+            for model in models:
+                # Only the yes fails, so the answer got through, to a branch that lacks something.
+                if len(model.paths.failed) == 1 and not self._failure_past_answer:
+                    self._failure_past_answer = f". But {model.failure(model.paths.failed[0])}"
             self._try_other_answers()
 
     def _try_other_answers(self) -> None:
@@ -107,7 +121,10 @@ class Inference:
         self.target = replace(self.target, answers=())
         self._change(replace(self.target, answers=answers) if answers else None)
         self.is_final = True
-        raise UsageError(f"{self._unanswered}; it takes none of the usual ways to say yes and no")
+        raise UsageError(
+            f"{self._unanswered}; it takes none of the usual ways to say yes and no"
+            + self._failure_past_answer
+        )
 
     def _change(self, target: Target | None) -> None:
         if target and self._changes < _CHANGES_MAX:
@@ -142,9 +159,18 @@ class Inference:
     def _with_reply(self, error: str) -> Target | None:
         """Only where the user describes nothing: whoever does wants to be asked."""
         request, missing = _REQUEST.search(error), _MISSING.search(error)
-        if self._given.inputs or not (request and missing):
+        if self._given.inputs or not request:
             return None
         replies = dict(map(parse_http_reply, self.target.http[len(self._given.http) :]))
+        if not missing:  # A search tool may take an empty result for an error.
+            is_new_search = (
+                request[1].endswith("/search") and replies.get(request[1]) != _SEARCH_REPLY
+            )
+            return (
+                self._replying(self.target, replies | {request[1]: _SEARCH_REPLY})
+                if is_new_search
+                else None
+            )
         reply, key = replies.get(request[1], {}), missing[1]
         target: Target | None = self.target
         if key in reply:  # It did not help there, so it may be the input that lacks it.
@@ -153,8 +179,22 @@ class Inference:
         else:
             value: Json = [] if re.search("[^su]s$|^data$", key) else PLAIN_TEXT
             replies[request[1]] = reply | {key: value}
+        return target and self._replying(target, replies)
+
+    def _replying(self, target: Target, replies: dict[str, Json]) -> Target:
         guessed = (f"{name}={json.dumps(one)}" for name, one in replies.items() if one)
-        return target and replace(target, http=(*self._given.http, *guessed))
+        return replace(target, http=(*self._given.http, *guessed))
+
+    def _with_config(self, error: str) -> Target | None:
+        """The error quotes the line that raised it."""
+        missing, config = _MISSING.match(error), self.target.config or {"configurable": {}}
+        if self._given.config or not missing or missing[1] in config["configurable"]:
+            return None
+        if not re.search(rf"""configurable["']\]\[["']{re.escape(missing[1])}""", error):
+            return None
+        return replace(
+            self.target, config={"configurable": config["configurable"] | {missing[1]: PLAIN_TEXT}}
+        )
 
 
 def _tells_apart(model: LearnedModel, answers: tuple[Json, ...]) -> bool:

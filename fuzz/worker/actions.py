@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 
-from thawline.fuzz.worker.calls import Hold, InjectedError, LiveCall, LostReply
+from thawline.fuzz.worker import stalls
+from thawline.fuzz.worker.calls import Hold, InjectedError, LiveCall, LostReply, in_flight
 from thawline.fuzz.worker.determinism.baton import BATON
+from thawline.fuzz.worker.gates import draining
 from thawline.fuzz.worker.gates.connections import Link
 
 
@@ -31,11 +33,33 @@ def _partition(call: LiveCall, hold: Hold, link: Link) -> None:
     link.cut()
 
 
+def _drop(call: LiveCall, hold: Hold, link: Link) -> None:
+    link.cut()
+    link.connected = True
+
+
 def _cancel(call: LiveCall, hold: Hold, link: Link) -> None:
-    assert call.cancel is not None
+    _deliver(call, call.cancel)
+
+
+def _disconnect(call: LiveCall, hold: Hold, link: Link) -> None:
+    _deliver(call, call.cancel_scope)
+
+
+def _deliver(call: LiveCall, cancel: Callable[[], object] | None) -> None:
+    assert cancel is not None
     call.disturbed = True
-    call.cancel()
+    cancel()
     BATON.run(lambda: False)
+
+
+def _stall(call: LiveCall, hold: Hold, link: Link) -> None:
+    stalls.begin(call, hold)
+
+
+def _drain(call: LiveCall, hold: Hold, link: Link) -> None:
+    for one in in_flight.values():
+        draining.drain(one)
 
 
 ACTIONS: dict[str, Callable[[LiveCall, Hold, Link], None]] = {
@@ -48,4 +72,10 @@ ACTIONS: dict[str, Callable[[LiveCall, Hold, Link], None]] = {
     "fail": _fail_before,
     "lose-reply": _lose_reply,
     "cancel": _cancel,
+    "disconnect": _disconnect,
+    "drop": _drop,
+    "stall": _stall,
+    "drain": _drain,
+    "preempt": _delay,
+    "suspend": _nothing,
 }

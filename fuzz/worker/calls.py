@@ -9,8 +9,9 @@ from typing import Any, TypeVar, cast
 
 from thawline.fuzz.protocol.control import Report
 from thawline.fuzz.protocol.graph import Shown
-from thawline.fuzz.worker.determinism.baton import BATON, Strand
+from thawline.fuzz.worker.determinism.baton import BATON, Strand, Timer, enclosing_timeouts
 from thawline.fuzz.worker.determinism.owners import current_owner, working_for
+from thawline.fuzz.worker.places import current_namespace, task_id, tool_call
 from thawline.models.gates import Gate
 
 Result = TypeVar("Result")
@@ -22,12 +23,29 @@ statements: ContextVar[list[Gate] | None] = ContextVar("thawline_statements", de
 """Collects those that the running tool sends."""
 
 
+client_timeout: ContextVar[float | None] = ContextVar("thawline_client_timeout", default=None)
+"""How long the HTTP client that is at a gate would wait for a reply."""
+
+
 class InjectedError(ConnectionError):
     """A fault that the schedule asked for. Retry policies treat it as a dropped connection."""
 
 
 class LostReply(InjectedError):
     """The request took effect."""
+
+
+class NoReply(InjectedError):
+    """The client's own timeout ran out first."""
+
+
+@dataclass(eq=False)
+class Stall:
+    """The wait of an operation that does not answer. Times are on the virtual monotonic clock."""
+
+    began_at: float
+    ends_at: float
+    fired: list[Timer] = field(default_factory=list)
 
 
 @dataclass(eq=False)
@@ -41,6 +59,12 @@ class Hold:
     loop_strand: Strand | None = None
     """For a task, the thread of its loop, which a sync gate may be holding."""
     strand: Strand | None = None
+    branch: str = ""
+    """Of a statement that a task sends."""
+    client_timeout: float | None = field(default_factory=client_timeout.get)
+    blocked_timeouts: tuple[Timer, ...] | None = None
+    """If it waits on an event loop's own thread, the timeouts round it, which cannot fire."""
+    stall: Stall | None = None
     delayed: bool = False
     overtaken: bool = False
     """Other work of its call has passed a gate since it was delayed."""
@@ -76,6 +100,8 @@ class LiveCall:
     """What the service last said to its handler."""
     tasks: dict[str, tuple[str, int]] = field(default_factory=dict)
     """The path and the step of each, by LangGraph's task id."""
+    namespaces: dict[str, str] = field(default_factory=dict)
+    """By the same id."""
     positions: Counter[tuple[object, str]] = field(default_factory=Counter)
     """How often each task has asked, by its owner and namespace."""
     asking: dict[str, Shown] = field(default_factory=dict)
@@ -84,7 +110,17 @@ class LiveCall:
     """What that run raised, which a handler may have caught."""
     has_acted: bool = False
     """It has begun a write or an effect."""
+    loop: asyncio.AbstractEventLoop | None = None
     cancel: Callable[[], object] | None = None
+    cancel_scope: Callable[[], object] | None = None
+    controls: list[Any] = field(default_factory=list)
+    """The `RunControl` of each of its runs."""
+    is_draining: bool = False
+    was_stalled: bool = False
+    overdue: Gate | None = None
+    """A timer ran out while this did not answer, and the call went on waiting."""
+    joining_since: float | None = None
+    """When it began to wait for the threads of an executor, if it still does."""
     disturbed: bool = False
     """It was cancelled, or its connections were cut."""
     met_error: bool = False
@@ -98,7 +134,7 @@ class LiveCall:
     on_end: Callable[[], None] | None = None
     """Reports how it went, if its reply could not yet say."""
     ended: bool = False
-    _arrivals: Counter[Gate] = field(default_factory=Counter)
+    arrivals: Counter[Gate] = field(default_factory=Counter)
 
     @property
     def live_call(self) -> "LiveCall | None":
@@ -107,15 +143,24 @@ class LiveCall:
     def place_of(self, task_id: str) -> tuple[str, int | None]:
         return self.tasks.get(task_id, ("", None))
 
+    def branch(self) -> str:
+        """Tells the running code from what runs in parallel with it. Empty outside a task."""
+        return f"{self.place_of(task_id(current_namespace()))[0]} {tool_call.get()}".strip()
+
+    def next_at(self, at: Gate) -> Gate:
+        """With the number that its next occurrence has."""
+        return replace(at, occurrence=earlier + 1) if (earlier := self.arrivals[at]) else at
+
     def hold(self, at: Gate) -> Hold:
         self.has_acted |= at.writes and not at.is_statement
         self.went_on |= self.replied or current_owner.get() is not self
-        if at.is_statement and not at.within and (sent := statements.get()) is not None:
+        is_own = at.is_statement and not at.within
+        if is_own and (sent := statements.get()) is not None:
             sent.append(at)
-        self._arrivals[at] += 1
-        if (occurrence := self._arrivals[at]) > 1:
-            at = replace(at, occurrence=occurrence)
-        hold = Hold(at, self._arrivals.total())
+        hold = Hold(
+            self.next_at(at), self.arrivals.total() + 1, branch=self.branch() if is_own else ""
+        )
+        self.arrivals[at] += 1
         self.holds.append(hold)
         return hold
 
@@ -165,6 +210,8 @@ def gate(at: Gate) -> Hold | None:
     if call is None:
         return None
     hold = call.hold(at)
+    if asyncio._get_running_loop():
+        hold.blocked_timeouts = enclosing_timeouts.get()
     wait(hold)
     return _raise_if_asked(hold)
 

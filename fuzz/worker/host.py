@@ -6,7 +6,9 @@ import inspect
 import re
 import sys
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, cast
+
+import anyio
 
 from thawline.fuzz.errors import UsageError
 from thawline.fuzz.protocol.control import (
@@ -32,7 +34,7 @@ from thawline.fuzz.worker.determinism.event_loop import (
     wake_on_sockets,
 )
 from thawline.fuzz.worker.determinism.timers import timers_of
-from thawline.fuzz.worker.gates import doors, effects
+from thawline.fuzz.worker.gates import assignments, doors, effects
 from thawline.fuzz.worker.gates.connections import Link
 from thawline.fuzz.worker.importing import is_installed
 from thawline.fuzz.worker.scheduler import Scheduler, open_holds
@@ -90,8 +92,15 @@ class Host:
         others = [other for other in self._calls.values() if other is not call]
         scheduler = Scheduler(drive, call, others, self._clock, self.link.backends)
         scheduler.narrates = self.begin.narrates
+        scheduler.branch_order = self.begin.setup.branch_order
+        assignments.is_wanted = scheduler.is_wanted
+        is_first = call.thread_id == self.begin.thread_id
+        to_json.hide_thread_ids(
+            call.thread_id, self.begin.other_thread_id if is_first else self.begin.thread_id
+        )
         owners.driven = call if self.has_actors and call.gated else None
         BATON.run(scheduler.step)
+        assignments.is_wanted = lambda point: False
         call.lingers = owners.driven is call and self._lingers(call, drive)
         if (hold := scheduler.reached) and drive.then:
             ACTIONS[drive.then](call, hold, self.link)
@@ -133,8 +142,8 @@ class Host:
             # Only here, so that no finaliser runs in the middle of a schedule.
             gc.collect(0 if self._runs % _RUNS_PER_FULL_COLLECTION else 2)
         self.prepare(begin)
-        clock.reseed(begin.seed)
-        to_json.hide_thread_id(begin.thread_id)
+        clock.reseed(begin.seed, begin.setup.variation)
+        BATON.current_branch = _current_branch if begin.setup.branch_order else str
         effects.settings.worker_name = begin.name
 
     def launch_call(
@@ -153,10 +162,14 @@ class Host:
             owners.current_owner.set(call)
             task = asyncio.current_task()
             assert task is not None
-            call.cancel = lambda: task.get_loop().call_soon_threadsafe(task.cancel)
-            result = await body()
-            await agate(_REPLY)
-            return result
+            loop = call.loop = cast(Loop, task.get_loop())
+            call.cancel = lambda: loop.call_soon_threadsafe(task.cancel)
+            with anyio.CancelScope() as scope:
+                call.cancel_scope = lambda: loop.cancel_scope(scope)
+                result = await body()
+                await agate(_REPLY)
+                return result
+            raise asyncio.CancelledError
 
         def reply(result: Any, error: BaseException | None) -> None:
             finish(result, error)
@@ -259,6 +272,10 @@ class Host:
             in_transaction=any(session.status() != "idle" for session in call.sessions),
             waits_on_row=any(lock in _ROW_LOCKS for lock in locks),
         )
+
+
+def _current_branch() -> str:
+    return call.branch() if (call := owners.own_call()) else ""
 
 
 def _actors_wait() -> bool:

@@ -122,12 +122,13 @@ def is_installed(module: str) -> bool:
     return "site-packages" in file.split(os.sep) and not module.startswith("thawline.")
 
 
+def is_own_file(file: str) -> bool:
+    """Whether it is the user's, rather than a library's."""
+    return not file.startswith(_NOT_THE_USERS)
+
+
 def own_frames(frames: Iterable[tuple[FrameType, int]]) -> list[tuple[FrameType, int]]:
-    return [
-        (frame, line)
-        for frame, line in frames
-        if not frame.f_code.co_filename.startswith(_NOT_THE_USERS)
-    ]
+    return [(frame, line) for frame, line in frames if is_own_file(frame.f_code.co_filename)]
 
 
 def spec_of(frame: FrameType) -> str:

@@ -7,14 +7,17 @@ from thawline.fuzz.protocol.control import Drive
 from thawline.fuzz.worker import channel
 from thawline.fuzz.worker.calls import Hold, LiveCall, reports
 from thawline.fuzz.worker.determinism import listeners, owners
+from thawline.fuzz.worker.determinism.baton import BATON
 from thawline.fuzz.worker.determinism.clock import WallClock
+from thawline.fuzz.worker.determinism.timers import timers_of
 from thawline.fuzz.worker.waits import Waits
 from thawline.models.faults import DISTURBANCES
 from thawline.models.gates import STATEMENT_KINDS, Gate, GateKind
 from thawline.models.history import Passed, WentOn
 
 # Left alone, a saver call that has begun goes on, and saves land before the graph moves on.
-_URGENCY: dict[GateKind, int] = {**dict.fromkeys(STATEMENT_KINDS, 0), "saver": 1}
+_URGENCY: dict[GateKind, int] = {**dict.fromkeys(STATEMENT_KINDS, 0), "saver": 1, "assignment": -1}
+_NAPS_OF_A_BRANCH_MAX = 100
 _POLLS_LISTED = 3
 
 
@@ -37,7 +40,9 @@ class Scheduler:
         self._waits = Waits(drive, call, clock, backends)
         self._has_news = True
         """A server may have something for a listener."""
+        self._naps = 0
         self.narrates = False
+        self.branch_order: tuple[str, ...] = ()
         self.passed: list[Gate] = []
         self.reached: Hold | None = None
 
@@ -57,14 +62,19 @@ class Scheduler:
         holds = open_holds(call, self._calls)
         if not holds:
             return self._waits.step()
-        hold = holds[0] if len(holds) == 1 else min(holds, key=_rank)
+        hold = holds[0] if len(holds) == 1 else min(holds, key=self._rank)
+        if hold.stall:
+            self._waits.sit_out(hold)
+            return True
+        if self.branch_order and self._wake_earlier_branch(hold):
+            return True
         gate = hold.gate
         if self._drive.until in (gate.label, hold.number) and self._may_disturb(gate):
             self.reached = hold
-            self._report(gate, is_passed=False)
+            self._report(hold, is_passed=False)
             return False
-        self._report(gate, is_passed=True)
-        contested = not (gate.is_statement or hold.delayed) and _has_rival(hold, holds)
+        self._report(hold, is_passed=True)
+        contested = not hold.delayed and _has_rival(hold, holds)
         # A poller sends the same statement for as long as the call waits for quiet.
         if not (self._waits.is_idle and gate.is_statement and gate.occurrence > _POLLS_LISTED):
             self.passed.append(replace(gate, contested=True) if contested else gate)
@@ -76,18 +86,46 @@ class Scheduler:
             self._waits.note_work()
         self._has_news = gate.writes and gate.is_statement and not gate.within
         call.holds.remove(hold)
-        self._clock.tick()
+        if gate.kind != "assignment":
+            self._clock.tick()
         hold.release()
         return True
 
-    def _report(self, gate: Gate, is_passed: bool) -> None:
+    def is_wanted(self, point: Gate) -> bool:
+        """Whether to hold a thread at this assignment. If not, it counts as passed."""
+        if point.label == self._drive.until and not self.reached:
+            return True
+        is_contested = bool(self._call.holds) or BATON.others_are_ready
+        self.passed += [replace(point, contested=is_contested)] * (not self.reached)
+        return False
+
+    def _rank(self, hold: Hold) -> tuple[bool, bool, int, int]:
+        return bool(hold.stall), hold.delayed, self._turn_of(hold), _URGENCY.get(hold.gate.kind, 2)
+
+    def _turn_of(self, hold: Hold) -> int:
+        order = self.branch_order
+        return order.index(hold.branch) if hold.branch in order else -1
+
+    def _wake_earlier_branch(self, hold: Hold) -> bool:
+        """One that sleeps between a read and a write has not had all of its turn."""
+        earlier = self.branch_order[: max(self._turn_of(hold), 0)]
+        naps = [
+            one for one in timers_of(self._call) if one.kind == "sleep" and one.branch in earlier
+        ]
+        if not naps or self._naps == _NAPS_OF_A_BRANCH_MAX:
+            return False
+        self._naps += 1
+        self._waits.wake(min(naps, key=lambda timer: timer.deadline))
+        return True
+
+    def _report(self, hold: Hold, is_passed: bool) -> None:
         """What the story of a user's app tells of its own statements and background work."""
-        call = self._call
+        call, gate = self._call, hold.gate
         if owners.driven is None or gate.within:
             return
         if gate.is_statement:
-            if is_passed and gate.occurrence <= _POLLS_LISTED:
-                reports.append(Passed(call.id, gate))
+            if is_passed and (hold.branch or gate.occurrence <= _POLLS_LISTED):
+                reports.append(Passed(call.id, gate, hold.branch))
         elif call.replied and not call.told_of_going_on:
             call.told_of_going_on = True
             reports.append(WentOn(call.id))
@@ -97,11 +135,13 @@ class Scheduler:
         return row.fits(gate) and not (row.needs_async and self._call.cancel is None)
 
 
-def _rank(hold: Hold) -> tuple[bool, int]:
-    return hold.delayed, _URGENCY.get(hold.gate.kind, 2)
-
-
 def _has_rival(hold: Hold, holds: list[Hold]) -> bool:
+    if hold.gate.is_statement:  # Only a task's own, and only for the sake of a parallel task.
+        holds = [
+            one
+            for one in holds
+            if hold.branch and not (one.gate.kind == "saver" or one.gate.within)
+        ]
     # To let work go first that was only just delayed is not to have delayed it.
     return any(one is not hold and (one.overtaken or not one.delayed) for one in holds)
 

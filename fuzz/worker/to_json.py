@@ -18,7 +18,7 @@ from pydantic import BaseModel
 
 from thawline.fuzz.protocol.graph import Shown
 from thawline.fuzz.worker.opaque import pack
-from thawline.models.values import Json, canonical, mask
+from thawline.models.values import Json, canonical, digest, mask
 
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")
 _DEPTH_MAX = 40
@@ -27,13 +27,17 @@ _KEPT_AS_GIVEN = (
     *(datetime.datetime, datetime.date, datetime.time, datetime.timedelta),
 )
 
-_thread_id = "<thread>"
+_thread_id = _other_thread_id = "<none>"
 
 
-def hide_thread_id(thread_id: str) -> None:
-    """Each run has a new one, and an app may keep it in its state."""
-    global _thread_id
-    _thread_id = thread_id
+def hide_thread_ids(own: str, other: str) -> None:
+    """Each run has new ones, and an app may keep them in its state."""
+    global _thread_id, _other_thread_id
+    _thread_id, _other_thread_id = own, other or own
+
+
+def fingerprint(value: Any) -> int:
+    return digest(canonical(plain(value)))
 
 
 def plain(value: Any, depth: int = 0) -> Json:
@@ -44,7 +48,7 @@ def plain(value: Any, depth: int = 0) -> Json:
     if isinstance(value, enum.Enum):
         return plain(value.value, depth)
     if isinstance(value, str):
-        return mask(value.replace(_thread_id, "<thread>"))
+        return mask(value.replace(_thread_id, "<thread>").replace(_other_thread_id, "<other>"))
     if isinstance(value, dict):
         return _plain_mapping(value, depth + 1)
     if isinstance(value, (list, tuple)):

@@ -2,7 +2,8 @@
 
 from thawline.fuzz.postgres.backends import Backends
 from thawline.fuzz.protocol.control import Drive
-from thawline.fuzz.worker.calls import LiveCall
+from thawline.fuzz.worker import stalls
+from thawline.fuzz.worker.calls import Hold, LiveCall
 from thawline.fuzz.worker.determinism import children, listeners, owners, timers
 from thawline.fuzz.worker.determinism.baton import BATON, Timer
 from thawline.fuzz.worker.determinism.clock import WallClock
@@ -63,6 +64,24 @@ class Waits:
             or self._sleep()
             or (self._drive.alone and bool(owed or (children.running() and has_open_sockets())))
         )
+
+    def sit_out(self, hold: Hold) -> None:
+        """Let the next timer fire while the operation at `hold` does not answer."""
+        assert hold.stall is not None
+        timer = stalls.next_timer(
+            hold.stall, timers_of(self._call) + timers_of(None) * self._has_actors
+        )
+        if timer is None:
+            self._pass(max(0.0, hold.stall.ends_at - BATON.monotonic))
+            stalls.end(self._call, hold)
+        else:
+            hold.stall.fired.append(timer)
+            self.is_idle = True
+            self.wake(timer)
+
+    def wake(self, timer: Timer) -> None:
+        self._pass(timers.seconds_left(timer))
+        timers.fire(timer)
 
     def _await_children(self) -> bool:
         """While a child process of the call runs, the call's timers follow real time."""

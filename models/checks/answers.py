@@ -85,7 +85,10 @@ def _delivers(answer: Json, received: Json) -> bool:
 def _same(seen: Question, asked: Question, legal: LegalOutcomes, index: int) -> bool:
     if seen.task != asked.task:
         # An edit may renumber the visits.
-        return bool(legal.unknowable) and (node_of(seen.task), seen.payload) == (
+        return bool(legal.is_verbatim or legal.unknowable) and (
+            node_of(seen.task),
+            seen.payload,
+        ) == (
             node_of(asked.task),
             asked.payload,
         )

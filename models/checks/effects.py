@@ -8,7 +8,8 @@ from itertools import pairwise
 
 from thawline.models.anomalies import Finding, Result, Unknown
 from thawline.models.checks.facts import Call, Facts, node_of, shown, times
-from thawline.models.checks.legal import Legal, LegalOutcomes
+from thawline.models.checks.legal import LegalOutcomes
+from thawline.models.checks.orders import Legal
 from thawline.models.checks.state import fits_call, fits_read
 from thawline.models.history import ActedBeforeAsking, Answered, Asked, EffectRan, TaskStarted
 from thawline.models.reference import Effect, Task
@@ -16,6 +17,7 @@ from thawline.models.values import canonical, matches
 
 RERUN_AFTER_QUESTION = "LangGraph reruns a node from its top after each question"
 
+INPUT_SERVED_TWICE = "an input that is sent again is served again"
 _INDEX = re.compile(r"\[\d+\]")
 
 
@@ -32,16 +34,16 @@ def ledger(facts: Facts) -> list[Entry]:
     """The effects that really happened: the receiver drops a repeat of an idempotency key."""
     entries: list[Entry] = []
     began: dict[tuple[int, Task], int] = {}
-    keys: set[tuple[str, str]] = set()
+    keys: set[tuple[int, str, str]] = set()
     for index, event in enumerate(facts.history.events):
         if isinstance(event, TaskStarted):
             began[event.call, event.task] = index
         elif isinstance(event, EffectRan):
-            if event.key is not None:
-                if (event.effect.name, event.key) in keys:
-                    continue
-                keys.add((event.effect.name, event.key))
             call = facts.calls[event.call]
+            if event.key is not None:
+                if (key := (call.started.thread, event.effect.name, event.key)) in keys:
+                    continue
+                keys.add(key)
             execution = began.get((event.call, event.effect.task), call.start)
             execution = index if event.is_retry else execution
             entries.append(Entry(index, call, execution, event.effect))
@@ -63,7 +65,7 @@ def check_no_duplicate_effect(facts: Facts, legal: LegalOutcomes) -> Iterator[Re
         allowed = max(Counter(entry.execution for entry in entries).values())
         if len(entries) <= allowed * passes or (task, name) in reported:
             continue
-        for one in legal.before(len(facts.history.events)):
+        for one in _all(facts, legal):
             count = sum(
                 (effect.task, effect.name) == (task, name)
                 and (arguments is None or matches(effect.arguments, entries[0].effect.arguments))
@@ -95,7 +97,7 @@ def _duplicates_under_other_indexes(
         groups[_family(effect.task), effect.name, canonical(effect.arguments)].append(entry)
     for (family, _, _), entries in groups.items():
         tasks = {entry.effect.task for entry in entries}
-        if len(tasks) == 1 or legal.unknowable:
+        if len(tasks) == 1 or legal.is_verbatim or legal.unknowable:
             continue
         passes = 1 + sum(not tasks <= edit.started.kept for edit in facts.edits)
         allowed = max(
@@ -119,7 +121,8 @@ def _are_siblings(entries: list[Entry], facts: Facts, legal: LegalOutcomes) -> b
 
 
 def _all(facts: Facts, legal: LegalOutcomes) -> Iterator[Legal]:
-    return legal.before(len(facts.history.events))
+    """An input that comes twice is one request, so to serve it twice allows no more effects."""
+    return (one for one in legal.before(len(facts.history.events)) if not one.repeats_a_turn)
 
 
 def _alike(patterns: Iterable[Effect], effect: Effect) -> list[Effect]:
@@ -153,6 +156,8 @@ def _why_repeated(facts: Facts, first: Entry, second: Entry) -> str:
     inside = first.effect.task.path + "/"
     if second.call.started.pinned:
         return "a run from an earlier checkpoint repeats a task that came before it"
+    if second.call.started.is_unmarked_repeat:
+        return INPUT_SERVED_TWICE
     if first.call is second.call:
         return "a retry within one call"
     # A question that was answered, and is asked all the same, is no part of that design.
@@ -219,7 +224,7 @@ def check_no_lost_effect(facts: Facts, legal: LegalOutcomes) -> Iterator[Result]
     for outcomes in claims:
         missing: Effect | None = None
         for outcome in outcomes:
-            if (lacking := _first_missing(outcome.effects, happened)) is None:
+            if (lacking := first_missing(outcome.effects, happened)) is None:
                 break
             missing = missing or lacking
         else:
@@ -234,7 +239,7 @@ def check_no_lost_effect(facts: Facts, legal: LegalOutcomes) -> Iterator[Result]
                 )
 
 
-def _first_missing(wanted: Iterable[Effect], happened: list[Effect]) -> Effect | None:
+def first_missing(wanted: Iterable[Effect], happened: list[Effect]) -> Effect | None:
     left = list(happened)
     for effect in wanted:
         found = [one for one in left if _is(effect, one)]

@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
+from thawline.models.faults import DISTURBANCES
 from thawline.models.history import (
     CallEnded,
     CallStarted,
     Checkpoint,
+    Disturbed,
     History,
     Loaded,
     Read,
@@ -53,7 +55,9 @@ class Call:
         return self.started.kind in ("update", "delete") or self.started.pinned is not None
 
     def overlaps(self, other: "Call") -> bool:
-        return other is not self and self.start < other.end and other.start < self.end
+        """On the same thread."""
+        is_rival = other is not self and other.started.thread == self.started.thread
+        return is_rival and self.start < other.end and other.start < self.end
 
     def __str__(self) -> str:
         return f"call {self.number} on worker {self.started.worker}"
@@ -97,6 +101,17 @@ class Facts:
     @cached_property
     def edits(self) -> list[Call]:
         return [call for call in self.calls.values() if call.is_edit and call.accepted]
+
+    @cached_property
+    def handleable(self) -> dict[int, Disturbed]:
+        """The disturbances that an app may deal with, by their index."""
+        return {at: one for at, one in self.each(Disturbed) if DISTURBANCES[one.how].may_be_handled}
+
+    @cached_property
+    def is_orderly(self) -> bool:
+        """The calls came one at a time, and no fault ended any."""
+        calls = [call for call in self.calls.values() if call.accepted]
+        return all(self.alone(one) and one.ended and one.ended.status != "unknown" for one in calls)
 
     @cached_property
     def final_read(self) -> Read | None:

@@ -5,7 +5,8 @@ from itertools import takewhile
 
 from thawline.models.anomalies import INVARIANT_BROKEN, Finding, Result, Unknown
 from thawline.models.checks.facts import Call, Facts, node_of, shown
-from thawline.models.checks.legal import Legal, LegalOutcomes
+from thawline.models.checks.legal import LegalOutcomes
+from thawline.models.checks.orders import Legal
 from thawline.models.history import UNSEEN, CallEnded, Read, Violated
 from thawline.models.reference import Outcome, Question
 from thawline.models.values import Json, canonical, matches
@@ -76,7 +77,7 @@ def _check_result(
     how = _circumstances(facts, call.end)
     if nearest and not how:
         how = _difference(nearest.returned, nearest.pending, ended.value, ended.pending)
-    due, got = _where_they_differ(nearest and nearest.returned, ended.value)
+    due, got = where_they_differ(nearest and nearest.returned, ended.value)
     return Finding(
         "state-mismatch",
         call.started.kind,
@@ -114,7 +115,7 @@ def _check_read(
     how = _circumstances(facts, index)
     if nearest and not how:
         how = _difference(nearest.values, nearest.pending, read.values, read.pending)
-    due, got = _where_they_differ(nearest and nearest.values, read.values)
+    due, got = where_they_differ(nearest and nearest.values, read.values)
     return Finding(
         "state-mismatch",
         "get_state",
@@ -176,7 +177,7 @@ def _how_it_differs(pattern: Json, value: Json) -> str:
     return "is out of order" if same_items else "differs"
 
 
-def _where_they_differ(pattern: Json, value: Json) -> tuple[Json, Json]:
+def where_they_differ(pattern: Json, value: Json) -> tuple[Json, Json]:
     """Two long states would read alike once cut short, so what they share is left out."""
     if shown(pattern) != shown(value) or matches(pattern, value):
         return pattern, value
@@ -184,7 +185,7 @@ def _where_they_differ(pattern: Json, value: Json) -> tuple[Json, Json]:
         due, got = dict(pattern), dict(value)
         for key in pattern.keys() & value.keys():
             is_same = matches(pattern[key], value[key])
-            due[key], got[key] = ("…", "…") if is_same else _where_they_differ(due[key], got[key])
+            due[key], got[key] = ("…", "…") if is_same else where_they_differ(due[key], got[key])
         return due, got
     if isinstance(pattern, list) and isinstance(value, list):
         shared = len(list(takewhile(bool, map(matches, pattern, value))))

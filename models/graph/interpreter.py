@@ -10,7 +10,7 @@ import types
 from collections import Counter
 from collections.abc import Coroutine, Generator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, assert_never
+from typing import Any
 
 from thawline.models.graph.spec import (
     GOTO,
@@ -66,7 +66,7 @@ class GraphModel:
                 case Proceed():
                     pass
                 case _:
-                    assert_never(step)
+                    raise ValueError("the model knows no edits")
             thread.pending.clear()
             turn.advance()
         return Outcome(

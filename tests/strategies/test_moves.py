@@ -22,14 +22,15 @@ AT_REST = View(
     open_questions=(A,),
     owes_bare_answer=False,
     unfinished=True,
-    resumes=(2,),
+    resendable=(2,),
     landmarks=(Landmark("before a", (A,)),),
     cut_workers=(),
     takes_one_answer=False,
     may_continue=True,
     waits_on_row=False,
+    is_busy=False,
 )
-BUSY = AT_REST._replace(busy_workers=("A",), thawable=(2,))
+BUSY = AT_REST._replace(busy_workers=("A",), thawable=(2,), is_busy=True)
 
 
 def options(view, *faults, last=None, use_async=True):
@@ -45,9 +46,12 @@ def options(view, *faults, last=None, use_async=True):
         ("saver-error", {"fail-before", "fail-after"}),
         ("lease-expiry", {"freeze"}),
         ("clock-skew", {"skew"}),
-        ("partition", {"partition"}),
+        ("partition", {"partition", "drop"}),
         ("effect-error", {"fail"}),
-        ("cancel", {"cancel"}),
+        ("cancel", {"cancel", "disconnect"}),
+        ("slow", {"stall"}),
+        ("drain", {"drain"}),
+        ("other-thread", {"freeze"}),
         ("edit", {"rewind", "update", "delete"}),
     ],
 )

@@ -3,7 +3,7 @@
 from typing import Protocol
 
 from thawline.fuzz.config.target import GENERATED, Target
-from thawline.fuzz.driver.runner import AppUse
+from thawline.fuzz.driver.patient_caller import AppUse
 from thawline.models.apps.catalog import APPS, generated_app
 from thawline.models.moves import Setup
 from thawline.models.reference import Reference

@@ -44,6 +44,11 @@ class _Utterance:
     def call(self) -> Json:
         return {"name": self.name, "args": self.args, **self.extras}
 
+    def with_other_text(self) -> "_Utterance":
+        return replace(
+            self, args={k: "other" if v == PLAIN_TEXT else v for k, v in self.args.items()}
+        )
+
     def variants(self) -> list["_Utterance"]:
         """With each enum and boolean changed, and with each name that its description lists."""
         parameters = self.bound.schema.get("properties", {})
@@ -72,6 +77,8 @@ class Conversations:
         """The nodes and schemas that got such replies."""
         self.returned: set[str] = set()
         self.asking: set[str] = set()
+        self.writers: set[str] = set()
+        """Those that read from the Store or a table, and write to it."""
         self.errors: dict[str, str] = {}
         self.is_parallel = False
         """The last conversation has two tool calls in one message."""
@@ -84,7 +91,8 @@ class Conversations:
         self._ways_out: dict[str, _Utterance] = {}
         """For each schema, a reply that has worked."""
         self._count = 1
-        self._has_tried_parallel = self._is_variant = False
+        self._is_variant = False
+        self._pairs: list[list[_Utterance]] | None = None
         self._new: list[_Utterance] = []
         self._planned: dict[str, _Utterance] = {}
         self._found: list[object] = []
@@ -190,12 +198,18 @@ class Conversations:
         return []
 
     def _in_parallel(self) -> list[_Utterance]:
-        has_tried, self._has_tried_parallel = self._has_tried_parallel, True
-        tools = [one for one in self._tools() if one.name in self.returned and not one.ends_turn]
-        pair = [one for one in tools if one.way_there == tools[0].way_there][:2]
-        if has_tried or len(pair) < 2:
+        """The first two tools, and each that writes to the Store or a table twice."""
+        if self._pairs is None:
+            tools = [
+                one for one in self._tools() if one.name in self.returned and not one.ends_turn
+            ]
+            pair = [one for one in tools if one.way_there == tools[0].way_there][:2]
+            twice = [[one, one.with_other_text()] for one in tools if one.name in self.writers]
+            self._pairs = [pair] * (len(pair) == 2) + twice
+        if not self._pairs:
             return []
-        return [pair[0], replace(pair[1], extras={"parallel": True})]
+        first, second = self._pairs.pop(0)
+        return [first, replace(second, extras={"parallel": True})]
 
     def succeeded(self) -> None:
         """A tool that the last conversation did not get to goes first in another."""

@@ -1,20 +1,23 @@
 """The undisturbed runs that come before any search of a user's graph."""
 
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from thawline.fuzz.config.plan import Plan
 from thawline.fuzz.driver.runner import Runner
 from thawline.fuzz.driver.testbed import Testbed
+from thawline.fuzz.errors import Inconclusive, UsageError
 from thawline.fuzz.search.goals import races_along
 from thawline.fuzz.search.oracle.conversations import Conversations
 from thawline.fuzz.search.oracle.learned_model import AppFails, LearnedModel
 from thawline.fuzz.search.oracle.paths import questions_of
 from thawline.fuzz.search.oracle.serial import SerialOracle
-from thawline.models.checks.facts import node_of
+from thawline.models.checks.branches import rival_branches, tool_in
+from thawline.models.checks.facts import Facts, node_of
 from thawline.models.gates import Gate
-from thawline.models.history import TaskStarted
+from thawline.models.history import Passed, TaskStarted
 from thawline.models.moves import Setup
 from thawline.models.run import Run
 from thawline.models.tools import ToolLeft
@@ -24,6 +27,7 @@ Result = TypeVar("Result")
 
 # How LangGraph and LangChain say that a part exists only for the other kind of call.
 _WRONG_MODE = ("TypeError", "NotImplementedError", "InvalidStateError")
+_RIVALS = "parallel branches that share data"
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,7 @@ class FirstRuns:
         self._runner = runner
         self._target = plan.target
         self._models: dict[tuple[bool, str], LearnedModel] = {}
+        self._other_models: dict[str, LearnedModel] = {}
         self._tools = Conversations(())
         self._surveys: dict[frozenset[str], Survey] = {}
         ready = runner.ready
@@ -54,6 +59,23 @@ class FirstRuns:
         if key not in self._models:
             return self._in_a_mode_that_works(lambda: self._learn(conversation).sampled())
         return self._models[key]
+
+    def other_model(self, conversation: Json) -> LearnedModel:
+        """For the second thread, which begins with the second input if a thread can."""
+        if (key := canonical(conversation)) not in self._other_models:
+            self._other_models[key] = self._other_model(self.model(conversation))
+        return self._other_models[key]
+
+    def _other_model(self, first: LearnedModel) -> LearnedModel:
+        def learn(value: Json) -> LearnedModel:
+            oracle = SerialOracle(
+                self._testbed, self._runner, (value,), first.reference.setup, lambda played: None
+            )
+            return LearnedModel(replace(self._target, inputs=(value,)), oracle)
+
+        with suppress(UsageError, Inconclusive, IndexError):
+            return learn(first.inputs[1])
+        return first if len(first.inputs) == 1 else learn(first.inputs[0])
 
     def survey(self, skipped: Collection[str]) -> Survey:
         """The stand-in model leaves the `skipped` tools alone."""
@@ -95,6 +117,7 @@ class FirstRuns:
 
     def _hear(self, played: Run) -> None:
         self._tools.hear(played.tool_reports)
+        self._tools.writers |= _tools_that_update(played)
         self._reach |= set(_reached(played))
         self.on_run(played)
 
@@ -109,7 +132,7 @@ class FirstRuns:
             try:
                 model = self._learn(conversation)
                 reaches[model] = self._reach | _races(model)
-                # Two calls in one message matter where one question is about both.
+                # Two calls in one message also matter where one question is about both.
                 if tools.is_parallel and any(map(questions_of, model.paths.scripts)):
                     reaches[model].add("parallel")
                 tools.succeeded()
@@ -131,6 +154,8 @@ def _races(model: LearnedModel) -> set[object]:
 
 
 def _reached(played: Run) -> Iterator[object]:
+    if rival_branches(Facts(played.history)):
+        yield _RIVALS
     for event in played.history.events:
         if isinstance(event, TaskStarted):
             yield "node", node_of(event.task)
@@ -149,3 +174,9 @@ def _few_that_reach_all(reaches: dict[LearnedModel, set[object]]) -> list[Learne
         kept.add(best := max(reaches, key=lambda model: len(reaches[model] & left)))
         left -= reaches[best]
     return [model for model in reaches if model in kept]
+
+
+def _tools_that_update(played: Run) -> set[str]:
+    sent = [one for one in played.history.events if isinstance(one, Passed) and one.gate.resource]
+    uses = {(tool_in(one.branch), one.gate.resource, one.gate.writes) for one in sent}
+    return {tool for tool, resource, writes in uses if writes and (tool, resource, False) in uses}

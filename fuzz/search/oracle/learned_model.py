@@ -3,7 +3,7 @@
 from typing import Self
 
 from thawline.fuzz.config.target import Target
-from thawline.fuzz.driver.ending import askings
+from thawline.fuzz.driver.patient_caller import askings
 from thawline.fuzz.driver.player import Quirks
 from thawline.fuzz.errors import Inconclusive, UsageError
 from thawline.fuzz.search.oracle.answers import answers_for
@@ -14,6 +14,7 @@ from thawline.models.reference import Answers, Script
 from thawline.models.values import Json, canonical, shape
 
 _FIRST_SAMPLES = 4
+_OF_PARSERS = ("OutputParserException", "JSONDecodeError")
 # Each further round of a loop makes every run longer, and seldom shows anything new.
 _SPARE_ASKINGS = 2
 
@@ -46,7 +47,7 @@ class LearnedModel:
         for step in (script[-1] for script in paths.failed):
             for question, answer in step.given if isinstance(step, Answers) else ():
                 self._rejected.add((shape(question.payload), canonical(answer)))
-        self.quirks = Quirks(oracle.is_reworded, bool(paths.endless))
+        self.quirks = Quirks(oracle.is_reworded, bool(paths.endless), oracle.has_refused_an_input)
         most = max(askings(questions_of(paths.scripts[0])).values(), default=0)
         # The ending tries one answer after another on a question that comes again.
         self.askings_max: int | None = _SPARE_ASKINGS + (
@@ -81,6 +82,9 @@ class LearnedModel:
         if "NoneType" in message and (bare := [one for one in replaced if "=" not in one]):
             text += "; a replaced function returns None unless it has a return type or JSON,"
             text += f" as in '{bare[0]}={{}}'"
+        if not self._target.replies and (error in _OF_PARSERS or "Done." in message):
+            text += '; a chat model has a stand-in that says "Done.", so if that is the cause, give'
+            text += ' its text with --replies FILE, as {"NODE": ["TEXT"]}'
         if error == "CalledProcessError" and self._target.allow_processes:
             text += "; without a private view, a program may write only under a --writable path"
         return AppFails(text, error or "")

@@ -6,7 +6,16 @@ from dataclasses import dataclass, field
 
 from thawline.models.checks.facts import node_of
 from thawline.models.moves import Continue, Invoke, Move, Reply, Resume
-from thawline.models.reference import Answers, Input, Proceed, Question, Reference, Script, Step
+from thawline.models.reference import (
+    Answers,
+    Input,
+    Proceed,
+    Question,
+    Reference,
+    Script,
+    Step,
+    Verbatim,
+)
 from thawline.models.values import Json, canonical, shape
 
 _STEPS_MAX = 12
@@ -36,6 +45,8 @@ def find_paths(
 
 def moves_of(script: Script, worker: str = "A") -> tuple[Move, ...]:
     def move(call: int, step: Step) -> Move:
+        if isinstance(step, Verbatim):
+            return step.move
         if isinstance(step, Input):
             return Invoke(call, worker, step.turn)
         if isinstance(step, Answers):

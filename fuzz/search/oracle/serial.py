@@ -44,6 +44,7 @@ class SerialOracle:
         on_run: Callable[[Run], None],
     ) -> None:
         self.setup = setup
+        self.has_refused_an_input = False
         self._testbed = testbed
         self._runner = runner
         self._inputs = inputs
@@ -56,7 +57,7 @@ class SerialOracle:
         self._reworded: set[tuple[str, int]] = set()
 
     def outcome(self, script: Script) -> Outcome:
-        key = _key(script)
+        key = key_of(script)
         if key not in self._outcomes:
             self._outcomes[key], self._samples[key] = self._sample(script, 0), 1
         self._consulted[key] = script
@@ -64,7 +65,7 @@ class SerialOracle:
 
     def last_call(self, script: Script) -> LastCall:
         """Of a script that was consulted."""
-        return self._last_calls[_key(script)]
+        return self._last_calls[key_of(script)]
 
     def is_reworded(self, question: Question) -> bool:
         return (node_of(question.task), question.position) in self._reworded
@@ -103,7 +104,7 @@ class SerialOracle:
             lambda: self._runner.play_exactly(schedule, self._inputs, randomness, thread_id)
         )
         self._on_run(played)
-        facts, key = Facts(played.history), _key(script)
+        facts, key = Facts(played.history), key_of(script)
         last = facts.calls[max(facts.calls)]
         if last.ended is None or facts.final_read is None:  # Never a reference for other runs.
             stuck = next((one for _, one in facts.each(Stuck)), Stuck("it waits for ever"))
@@ -136,13 +137,14 @@ class SerialOracle:
                 )
             if len(script) == 1:
                 raise Inconclusive(f"even a lone invoke is refused ({last.ended.message})")
+            self.has_refused_an_input = True
             return replace(self.outcome(script[:-1]), pending=())
         if last.ok and facts.final_read.checkpoint is None:
             raise Inconclusive(
                 "an invoke leaves nothing on the run's thread: a handler must call the graph with"
                 " the very thread id that it is given"
             )
-        return outcome_of(facts)
+        return outcome_of(played.history)
 
     def _note_wordings(self, key: str, facts: Facts) -> None:
         for event in facts.history.events:
@@ -164,13 +166,13 @@ def describe_last_step(script: Script) -> str:
     return "past a breakpoint"
 
 
-def _key(script: Script) -> str:
+def key_of(script: Script) -> str:
     """Without the payloads, which change as the oracle learns what varies in them."""
     return repr(
         [
             [(q.task, q.position, canonical(answer)) for q, answer in step.given]
             if isinstance(step, Answers)
-            else getattr(step, "turn", None)
+            else getattr(step, "turn", getattr(step, "move", None))
             for step in script
         ]
     )

@@ -42,7 +42,7 @@ def size(summary: RunSummary) -> tuple[int, ...]:
         len(calls),
         sum(isinstance(move, Continue) for move in calls),
         sum(map(_gate_rank, summary.disturbed)),
-        bool(setup.pause_before),
+        bool(setup.pause_before) + bool(setup.variation),
         setup.use_async,
         DURABILITIES.index(setup.durability),
     )

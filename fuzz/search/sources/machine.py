@@ -98,6 +98,7 @@ class ThreadMachine(RuleBasedStateMachine):
     resume = _move_rule("resume")
     proceed = _move_rule("continue")
     thaw = _move_rule("thaw")
+    other_thread = _move_rule("other-thread")
     resend = _move_rule("resend")
     expire = _move_rule("expire")
     skew = _move_rule("skew")

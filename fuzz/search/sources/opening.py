@@ -21,6 +21,7 @@ from thawline.fuzz.search.goals import (
     races_along,
 )
 from thawline.fuzz.search.oracle.paths import moves_of, questions_of
+from thawline.models.checks.branches import is_the_apps
 from thawline.models.checks.facts import Facts
 from thawline.models.faults import Fault
 from thawline.models.gates import Gate
@@ -29,6 +30,7 @@ from thawline.models.moves import (
     Disturb,
     Expire,
     Move,
+    OtherThread,
     Resume,
     Schedule,
     Setup,
@@ -122,7 +124,7 @@ class Opening:
         moves = played.moves + played.ending
         if played.needed or any(not isinstance(move, Start) for move in moves):
             return
-        facts, setup = Facts(played.history), replace(setup, pause_before=0)
+        facts, setup = Facts(played.history), replace(setup, pause_before=0, variation=0)
         for call in facts.calls.values():
             if not call.ok:
                 return
@@ -140,6 +142,7 @@ class Opening:
                     self._plan_effect(goal, before, gate.label, gates[place + 1 : place + 2])
                     self._plan_late_effect(before, gates[:place])
                     self._plan_checks(before, gates[:place], gate.label)
+                self._plan_sharing(before, gate)
             for question, _ in call.started.answers:
                 first_node = next((gate for gate in gates if gate.kind == "node"), None)
                 if first_node and self._is_first(goal := question_race(question), ""):
@@ -166,6 +169,28 @@ class Opening:
         elif "crash" in self._faults and following:
             crashed = _then(later, Disturb("crash", following[0].label))
             self._add(_Rank.BEYOND_THE_FLOOR, partial(self._evaluator.visit, crashed))
+
+    def _plan_sharing(self, before: Schedule, gate: Gate) -> None:
+        """Before each effect and write, let another thread or a parallel task go first."""
+        is_own_write = gate.is_statement and gate.writes and not gate.within
+        is_own_write &= gate.resource == "store" or is_the_apps(gate.resource)
+        if not (self._evaluator.first_runs and (is_own_write or gate.kind == "effect")):
+            return
+        if not self._is_first(
+            Goal("fault", "sharing", repr(before.setup.conversation)), gate.label
+        ):
+            return
+        if is_own_write and gate.contested:
+            delayed = _then(before, Disturb("delay", gate.label))
+            self._add(_Rank.BEYOND_THE_FLOOR, partial(self._evaluator.visit, delayed))
+        if "other-thread" in self._faults:
+            self._add(_Rank.BEYOND_THE_FLOOR, partial(self._race_other_thread, before, gate.label))
+
+    def _race_other_thread(self, before: Schedule, gate: str) -> None:
+        """In the same process, where the two may share a client too."""
+        first, calls = len(before.moves) + 1, len(self._evaluator.paths(before.setup).scripts[0])
+        others = (OtherThread(first + number, "A") for number in range(calls))
+        self._evaluator.visit(_then(before, Disturb("freeze", gate), *others))
 
     def _plan_expiry(self, before: Schedule, gate: str) -> None:
         """The same race, once a lock with a time limit no longer keeps the second call out."""
@@ -264,7 +289,7 @@ class Opening:
         for path in self._paths:
             for length in reversed(range(len(path.moves) + 1)):
                 here = self._evaluator.visit(Schedule(path.setup, path.moves[:length]))
-                if fault in ("overlap", "lease-expiry"):
+                if fault in ("overlap", "lease-expiry", "other-thread"):
                     if not (freeze := self._option(here, None)):
                         continue
                     here = self._evaluator.visit(_then(here.schedule, freeze))

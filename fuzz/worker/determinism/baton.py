@@ -5,9 +5,9 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import Context
+from contextvars import Context, ContextVar
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from thawline.fuzz.worker.determinism.owners import current_owner, own_call, working_for
 
@@ -36,6 +36,12 @@ class Timer:
     call: "LiveCall | None" = field(default_factory=working_for)
     of_actor: bool = field(default_factory=lambda: own_call() is None)
     set_at: float = field(default_factory=lambda: BATON.monotonic)
+    kind: Literal["sleep", "node timeout", "other"] = "other"
+    branch: str = field(default_factory=lambda: BATON.current_branch())
+
+
+enclosing_timeouts: ContextVar[tuple[Timer, ...]] = ContextVar("thawline_timeouts", default=())
+"""Those that the running task has set round itself, or that were round it when it was made."""
 
 
 class _Local(threading.local):
@@ -48,6 +54,7 @@ class Baton:
     def __init__(self) -> None:
         self.monotonic: float = 1000.0
         self.timers: list[Timer] = []
+        self.current_branch: Callable[[], str] = lambda: ""
         self._local = _Local()
         self._ready: deque[Strand] = deque()
         self._spare: list[Strand] = []
@@ -59,6 +66,10 @@ class Baton:
     def strand(self) -> Strand | None:
         """The calling thread, or None if it does not take turns."""
         return self._local.strand
+
+    @property
+    def others_are_ready(self) -> bool:
+        return bool(self._ready)
 
     def run(self, step: Callable[[], bool]) -> None:
         """Let strands run. Whenever none can, call `step`, until it has nothing more to do."""
@@ -74,14 +85,16 @@ class Baton:
         """Give up the baton until `wake`."""
         self._hand_over(strand)
 
-    def park_for(self, strand: Strand, seconds: float, on_timeout: Callable[[], bool]) -> None:
-        """Also wake after `seconds`, if `on_timeout` says that nobody else did."""
+    def park_for(
+        self, strand: Strand, seconds: float, on_timeout: Callable[[], bool] | None = None
+    ) -> None:
+        """Also wake after `seconds`, unless `on_timeout` says that somebody else did."""
 
         def fire() -> None:
-            if on_timeout():
+            if on_timeout is None or on_timeout():
                 self.wake(strand)
 
-        timer = Timer(self.monotonic + seconds, fire)
+        timer = Timer(self.monotonic + seconds, fire, kind="other" if on_timeout else "sleep")
         self.timers.append(timer)
         self.park(strand)
         if timer in self.timers:

@@ -49,8 +49,8 @@ class WallClock:
         self._traveller.shift(seconds)
 
 
-def reseed(seed: str) -> None:
+def reseed(seed: str, variation: int) -> None:
     random.seed(seed)
     _uuid_source.seed(f"uuid {seed}")
     vars(sys.modules["langgraph.checkpoint.base.id"])[_LAST_ID] = None
-    threads.restart_numbering()
+    threads.restart_numbering(variation)

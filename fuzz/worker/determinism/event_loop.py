@@ -2,13 +2,16 @@
 
 import asyncio
 import selectors
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import Context, copy_context
+from types import FrameType
 from typing import Any, Protocol
 from weakref import WeakSet, WeakValueDictionary
 
-from thawline.fuzz.worker.determinism.baton import BATON, Strand, Timer
+from thawline.fuzz.worker.determinism.baton import BATON, Strand, Timer, enclosing_timeouts
+from thawline.fuzz.worker.determinism.owners import in_own_task
 from thawline.fuzz.worker.determinism.threads import next_serial_number
 
 # How long to wait for a real socket. The baton is kept meanwhile, so that the reply is handled
@@ -16,6 +19,10 @@ from thawline.fuzz.worker.determinism.threads import next_serial_number
 SOCKET_WAIT_SECONDS = 4.0
 
 _REPLY_WAIT_SECONDS = 0.5
+_DETACHING = ("create_task", "ensure_future", "shield", "BaseEventLoop.create_task")
+_PASS_CANCELLATION_ON = ("langgraph", "langchain", "anyio", "thawline.")
+_TIMEOUTS = ("reschedule", "wait_for", "_timeout")
+_REPEATED_CANCELS_MAX = 200
 
 
 class Gated(Protocol):
@@ -146,20 +153,64 @@ class _Task(_Numbered, asyncio.Task[Any]):
     pass
 
 
+def _module_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
+
+
+def _make_task(loop: Any, coro: Any, **options: Any) -> _Task:
+    entry = frame = sys._getframe(1)
+    while frame.f_back and _module_of(frame).startswith("asyncio"):
+        entry, frame = frame, frame.f_back
+    is_bare = entry.f_code.co_qualname in _DETACHING and not options.get("context")
+    if is_bare and not _module_of(frame).startswith(_PASS_CANCELLATION_ON):
+        options["context"] = copy_context()
+        options["context"].run(in_own_task.set, True)
+    return _Task(coro, loop=loop, **options)
+
+
+def _classify(timer: Timer) -> None:
+    """By who asked for it, since asyncio has one call for sleeps and timeouts alike."""
+    frame = sys._getframe(2)
+    frame = frame.f_back or frame if frame.f_code.co_name == "call_later" else frame
+    name, asker = frame.f_code.co_name, frame.f_back or frame
+    if _module_of(asker).startswith("langgraph.") and "timeout" in asker.f_code.co_name:
+        timer.kind = "node timeout"
+    elif name == "sleep":
+        timer.kind = "sleep"
+    elif name in _TIMEOUTS and _module_of(frame).startswith(("asyncio", "anyio")):
+        pending = (one for one in enclosing_timeouts.get() if not one.is_cancelled())
+        enclosing_timeouts.set((*pending, timer))
+
+
 class Loop(asyncio.SelectorEventLoop):
     """An event loop whose timers follow the virtual clock."""
 
     def __init__(self, selector: object = None) -> None:
         self._turns = _Selector()
+        self._cancels = 0
+        self._put_off: list[Callable[[], object]] = []
         super().__init__(self._turns)
         made.add(self)
-        self.set_task_factory(lambda loop, coro, **options: _Task(coro, loop=loop, **options))
+        self.set_task_factory(_make_task)
 
     def run_for_good(self) -> None:
         while True:
             # asyncio lets these out of the loop, after it has failed the task that raised them.
             with suppress(SystemExit, KeyboardInterrupt):
                 self.run_forever()
+
+    def cancel_scope(self, scope: Any) -> None:
+        """A scope cancels its tasks anew in each round of the loop, which would keep the baton."""
+
+        def call_soon(callback: Any, *args: Any, context: Context | None = None) -> asyncio.Handle:
+            self._cancels += (is_repeat := getattr(callback, "__self__", None) is scope)
+            if is_repeat and self._cancels > _REPEATED_CANCELS_MAX:
+                self._put_off.append(callback)
+                return asyncio.Handle(callback, args, self)
+            return Loop.call_soon(self, callback, *args, context=context)
+
+        vars(self)["call_soon"] = call_soon
+        self.call_soon_threadsafe(scope.cancel)
 
     def create_future(self) -> asyncio.Future[Any]:
         return _Future(loop=self)
@@ -168,6 +219,9 @@ class Loop(asyncio.SelectorEventLoop):
         self, callback: Callable[..., object], *args: Any, context: Context | None = None
     ) -> asyncio.Handle:
         handle = self.call_soon(callback, *args, context=context)
+        self._cancels = 0
+        while self._put_off:
+            self.call_soon(self._put_off.pop())
         self._turns.wake()
         return handle
 
@@ -187,6 +241,7 @@ class Loop(asyncio.SelectorEventLoop):
             )
 
         BATON.timers.append(Timer(when, fire, lambda: handle.cancelled() or self.is_closed()))
+        _classify(BATON.timers[-1])
         return handle
 
 

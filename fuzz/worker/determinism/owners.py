@@ -34,3 +34,12 @@ def own_call() -> "LiveCall | None":
 
 def working_for() -> "LiveCall | None":
     return own_call() or driven
+
+
+in_own_task: ContextVar[bool] = ContextVar("thawline_in_own_task", default=False)
+"""Set in a task that the app has shielded or created, and in all that this starts."""
+
+
+def is_detached() -> bool:
+    """Whether the app has put the running code out of the reach of its call's cancellation."""
+    return in_own_task.get() or own_call() is None

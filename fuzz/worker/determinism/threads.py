@@ -14,6 +14,7 @@ from contextvars import Context
 from typing import Any
 
 from thawline.fuzz.worker.determinism.baton import BATON, Strand
+from thawline.fuzz.worker.determinism.owners import own_call
 
 real_sleep = time.sleep
 _real_join = threading.Thread.join
@@ -26,10 +27,13 @@ _DEFAULT_POOL_SIZE = 64
 _FILE_LOCK_POLL_SECONDS = 0.05
 
 _serial_numbers = itertools.count()
+_variation = 0
 
 
 def next_serial_number() -> int:
-    return next(_serial_numbers)
+    """A future's hash, which decides its place in a set."""
+    number = next(_serial_numbers)
+    return hash((_variation, number)) if _variation else number
 
 
 class Lock:
@@ -86,7 +90,7 @@ def _sleep(seconds: float) -> None:
     if strand is None:
         real_sleep(seconds)
     elif seconds > 0:
-        BATON.park_for(strand, seconds, lambda: True)
+        BATON.park_for(strand, seconds)
     else:
         BATON.wake(strand)
         BATON.park(strand)
@@ -191,10 +195,14 @@ def _shutdown(pool: Any, wait: bool = True, *, cancel_futures: bool = False) -> 
     if cancel_futures:
         for future in list(jobs.unfinished):
             future.cancel()
-    if wait:
-        for running in list(jobs.unfinished.values()):
-            running.acquire()
-            running.release()
+    call = own_call() if wait and jobs.unfinished else None
+    if call:
+        call.joining_since = BATON.monotonic
+    for running in list(jobs.unfinished.values()) if wait else ():
+        running.acquire()
+        running.release()
+    if call:
+        call.joining_since = None
 
 
 def _future_init(future: Any) -> None:
@@ -241,6 +249,6 @@ def install() -> None:
         setattr(owner, name, replacement)
 
 
-def restart_numbering() -> None:
-    global _serial_numbers
-    _serial_numbers = itertools.count()
+def restart_numbering(variation: int) -> None:
+    global _serial_numbers, _variation
+    _serial_numbers, _variation = itertools.count(), variation

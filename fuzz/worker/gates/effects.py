@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 from thawline.fuzz.protocol.graph import Performed
 from thawline.fuzz.worker.calls import LiveCall, agate, gate, gated_call, reports, statements
 from thawline.fuzz.worker.gates import acts
-from thawline.fuzz.worker.gates.nodes import current_namespace, task_id
+from thawline.fuzz.worker.places import current_namespace, task_id
 from thawline.fuzz.worker.to_json import packed_as_given, plain
 from thawline.models.gates import Gate
 from thawline.models.tools import sounds_read_only

@@ -171,5 +171,8 @@ def _is_guess(reply: Json) -> bool:
 
 def _is_search(path: str) -> bool:
     """Search APIs take a POST. The address and the tool's name must both say so."""
-    tool = effects.running_tool()
-    return bool(tool and tool.sounds_read_only and re.search(r"/_?(search|query)/?$", path))
+    if (tool := effects.running_tool()) is None:
+        return False
+    if tool.sounds_read_only:
+        return bool(re.search(r"/_?(search|query)/?$", path))
+    return "search" in tool.gate.name.lower() and bool(re.fullmatch(r"(/v\d+)?/search/?", path))

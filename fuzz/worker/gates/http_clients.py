@@ -16,7 +16,7 @@ from urllib.parse import urljoin
 
 from wrapt import register_post_import_hook
 
-from thawline.fuzz.worker.calls import InjectedError, LostReply
+from thawline.fuzz.worker.calls import InjectedError, LostReply, NoReply, client_timeout
 from thawline.fuzz.worker.gates.http import Exchange
 
 _HEADERS = {"Content-Type": "application/json"}
@@ -32,12 +32,16 @@ def install() -> None:
 
 @contextmanager
 def _raising(
-    before: Callable[[str], Exception], after: Callable[[str], Exception]
+    refused: Callable[[str], Exception], silent: Callable[[str], Exception], timeout: Any = None
 ) -> Iterator[None]:
+    """`timeout` is how long the client waits for a reply, if it does not keep the time itself."""
+    token = client_timeout.set(timeout if isinstance(timeout, int | float) else None)
     try:
         yield
     except InjectedError as error:
-        raise (after if isinstance(error, LostReply) else before)(str(error)) from error
+        raise (silent if isinstance(error, LostReply | NoReply) else refused)(str(error)) from error
+    finally:
+        client_timeout.reset(token)
 
 
 def _patch_httpx(httpx: Any) -> None:
@@ -47,6 +51,9 @@ def _patch_httpx(httpx: Any) -> None:
         body = getattr(request, "_content", None)
         return Exchange(request.method, str(request.url), request.headers, body)
 
+    def timeout_of(request: Any) -> Any:
+        return request.extensions.get("timeout", {}).get("read")
+
     def canned(reply: bytes) -> Any:
         return httpx.Response(200, headers=_HEADERS, stream=httpx.ByteStream(reply))
 
@@ -54,11 +61,11 @@ def _patch_httpx(httpx: Any) -> None:
         return canned(reply)
 
     def gated(transport: Any, request: Any) -> Any:
-        with _raising(httpx.ConnectError, httpx.ReadTimeout):
+        with _raising(httpx.ConnectError, httpx.ReadTimeout, timeout_of(request)):
             return exchange(request).send(lambda: send(transport, request), canned)
 
     async def agated(transport: Any, request: Any) -> Any:
-        with _raising(httpx.ConnectError, httpx.ReadTimeout):
+        with _raising(httpx.ConnectError, httpx.ReadTimeout, timeout_of(request)):
             return await exchange(request).asend(lambda: asend(transport, request), acanned)
 
     httpx.HTTPTransport.handle_request = gated
@@ -76,7 +83,9 @@ def _patch_requests(requests: Any) -> None:
 
         exchange = Exchange(request.method, request.url, request.headers, request.body)
         retries = adapter.max_retries  # urllib3 would see to these, below the patch.
-        with _raising(requests.ConnectionError, requests.ReadTimeout):
+        timeout = kwargs.get("timeout")
+        timeout = timeout[-1] if isinstance(timeout, tuple) else timeout
+        with _raising(requests.ConnectionError, requests.ReadTimeout, timeout):
             while True:
                 try:
                     return exchange.send(lambda: send(adapter, request, *args, **kwargs), canned)
@@ -89,7 +98,11 @@ def _patch_requests(requests: Any) -> None:
 def _retries_left(retries: Any, request: Any, error: InjectedError) -> Any:
     """Raises `error` if urllib3 would give up."""
     errors = importlib.import_module("urllib3.exceptions")
-    kind = errors.ProtocolError if isinstance(error, LostReply) else errors.ConnectTimeoutError
+    kind = (
+        errors.ProtocolError
+        if isinstance(error, LostReply | NoReply)
+        else errors.ConnectTimeoutError
+    )
     try:
         return retries.increment(request.method, request.url, error=kind(str(error)))
     except errors.HTTPError:
@@ -105,7 +118,7 @@ def _patch_httplib2(httplib2: Any) -> None:
     def gated(client: Any, link: Any, path: str, method: str, body: Any, headers: Any) -> Any:
         url = urljoin(f"http://{link.host}:{link.port}", path)
         exchange = Exchange(method, url, {k.title(): v for k, v in headers.items()}, body)
-        with _raising(ConnectionError, TimeoutError):
+        with _raising(ConnectionError, TimeoutError, client.timeout):
             return exchange.send(lambda: send(client, link, path, method, body, headers), canned)
 
     httplib2.Http._conn_request = gated

@@ -1,5 +1,6 @@
 """Watches a graph from outside: a callback handler for nodes and models, and `interrupt()`."""
 
+import asyncio
 import inspect
 import sys
 from collections.abc import Callable
@@ -10,10 +11,9 @@ from uuid import UUID
 import langgraph.types
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.tracers.context import register_configure_hook
-from langgraph.config import get_config
-from langgraph.errors import GraphInterrupt
+from langgraph.errors import GraphInterrupt, ParentCommand
 
-from thawline.fuzz.protocol.graph import Heard, Raised, RunBegan, TaskEntered
+from thawline.fuzz.protocol.graph import Heard, Raised, RunBegan, TaskEntered, TaskLeft
 from thawline.fuzz.worker.calls import (
     GraphRun,
     LiveCall,
@@ -23,33 +23,11 @@ from thawline.fuzz.worker.calls import (
     in_flight,
     reports,
 )
-from thawline.fuzz.worker.determinism.owners import current_owner, own_call
-from thawline.fuzz.worker.gates import acts
+from thawline.fuzz.worker.determinism.owners import current_owner, is_detached, own_call
+from thawline.fuzz.worker.gates import acts, commands
+from thawline.fuzz.worker.places import NAMESPACE, current_namespace, task_id
 from thawline.fuzz.worker.to_json import plain, show
 from thawline.models.gates import Gate
-
-_NAMESPACE = "langgraph_checkpoint_ns"
-
-
-def current_namespace() -> str:
-    """The running task's namespace, which ends in its id. Empty outside a graph."""
-    try:
-        return str(get_config().get("metadata", {}).get(_NAMESPACE, ""))
-    except RuntimeError:
-        return ""
-
-
-def current_node() -> tuple[str, int]:
-    """Its name and its step."""
-    try:
-        metadata = get_config().get("metadata", {})
-    except RuntimeError:
-        metadata = {}
-    return metadata.get("langgraph_node", ""), metadata.get("langgraph_step", 0)
-
-
-def task_id(namespace: str) -> str:
-    return namespace.rpartition(":")[2]
 
 
 def _segment(metadata: dict[str, Any]) -> str:
@@ -94,6 +72,7 @@ class Watcher(BaseCallbackHandler):
         self._call = call
         self._namespaces: dict[UUID, str] = {}
         self._paths: dict[str, str] = {}
+        self._task_runs: set[UUID] = set()
 
     def _chain_started(
         self,
@@ -106,7 +85,7 @@ class Watcher(BaseCallbackHandler):
         **_: Any,
     ) -> Gate | None:
         call, metadata = self._call, metadata or {}
-        namespace = self._namespaces[run_id] = metadata.get(_NAMESPACE, "")
+        namespace = self._namespaces[run_id] = metadata.get(NAMESPACE, "")
         if not namespace:
             with_input = inputs is not None and not isinstance(inputs, langgraph.types.Command)
             in_actor = own_call() is None
@@ -124,23 +103,41 @@ class Watcher(BaseCallbackHandler):
         path = self._paths[namespace] = f"{self._paths.get(parent, '')}/{segment}".lstrip("/")
         call.tasks[task_id(namespace)] = path, step
         call.positions[current_owner.get(), namespace] = 0
-        reports.append(TaskEntered(call.id, namespace, parent, segment, step, _is_call(metadata)))
-        return None if segment == "__start__" else Gate("node", task=path, step=step)
+        detached = is_detached() or asyncio._get_running_loop() is not call.loop
+        reports.append(
+            TaskEntered(call.id, namespace, parent, segment, step, _is_call(metadata), detached)
+        )
+        if segment == "__start__":
+            return None
+        call.namespaces[task_id(namespace)] = namespace
+        self._task_runs.add(run_id)
+        return Gate("node", task=path, step=step)
 
     def _model_started(
         self, *_: Any, metadata: dict[str, Any] | None = None, **__: Any
     ) -> Gate | None:
-        task, step = self._call.place_of(task_id((metadata or {}).get(_NAMESPACE, "")))
+        task, step = self._call.place_of(task_id((metadata or {}).get(NAMESPACE, "")))
         return Gate("model", task=task, step=step)
 
     def on_chain_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
         if not self._namespaces.get(run_id) and not isinstance(error, GeneratorExit):
             self._call.graph_error = error
-        self.on_chain_end(None, run_id=run_id)
+        self._chain_ended(run_id, None, error)
 
     def on_chain_end(self, outputs: Any, *, run_id: UUID, **_: Any) -> None:
-        if run := self._call.graph_runs.pop(run_id, None):
+        self._chain_ended(run_id, outputs, None)
+
+    def _chain_ended(self, run_id: UUID, outputs: Any, error: BaseException | None) -> None:
+        call = self._call
+        if run := call.graph_runs.pop(run_id, None):
             run.has_ended = True
+        if run_id in self._task_runs and not call.ended:
+            self._task_runs.remove(run_id)
+            namespace = self._namespaces[run_id]
+            if isinstance(error, ParentCommand):
+                commands.report_to_parent(call, namespace, error.args[0])
+            raised = type(error).__name__ if error else ""
+            reports.append(TaskLeft(call.id, namespace, raised, commands.nodes_named(outputs)))
 
     on_chain_start = _gating(_chain_started)
     on_chat_model_start = _gating(_model_started)

@@ -16,6 +16,8 @@ from thawline.fuzz.worker.calls import (
     gated_call,
     reports,
 )
+from thawline.fuzz.worker.determinism.owners import own_call
+from thawline.fuzz.worker.gates import saved_values
 from thawline.fuzz.worker.gates.statements import enclosing
 from thawline.models.gates import CHECKPOINTS, Gate
 from thawline.models.history import Checkpoint
@@ -85,7 +87,9 @@ class _SaverCall:
         if self._method == "put" and self._on_thread:
             given = self._arguments
             self._saving = describe(given["config"], given["checkpoint"], given["metadata"])
-            reports.append(PutSeen(self._call.id, self._saving, is_done=False))
+            changed = saved_values.held(given["checkpoint"], given.get("new_versions") or {})
+            source = given["metadata"].get("source", "")
+            reports.append(PutSeen(self._call.id, self._saving, False, changed, source))
         token = enclosing.set(hold.gate)
         try:
             yield
@@ -97,6 +101,8 @@ class _SaverCall:
     def returned(self, result: Any) -> Any:
         if self._saving and all(session.status() != "open" for session in self._call.sessions):
             reports.append(PutSeen(self._call.id, self._saving, is_done=True))
+        if self._method == "put_writes" and self._on_thread and not self._namespace:
+            saved_values.report_writes(self._call, self._arguments)
         if self._method == "get_tuple" and self._on_thread and not self._namespace:
             step = result.metadata.get("step", -1) if result else BLANK_STEP
             checkpoint = None if step == BLANK_STEP else result.checkpoint["id"]
@@ -106,7 +112,7 @@ class _SaverCall:
 
 def _gated(method: str, original: Any) -> Any:
     names = {
-        "put": ("config", "checkpoint", "metadata"),
+        "put": ("config", "checkpoint", "metadata", "new_versions"),
         "put_writes": ("config", "writes", "task_id"),
         "delete_thread": (),
     }.get(method, ("config",))
@@ -117,18 +123,23 @@ def _gated(method: str, original: Any) -> Any:
             return None
         return _SaverCall(call, method, dict(zip(names, args, strict=False), **kwargs))
 
+    def noted(result: Any) -> Any:
+        if method == "get_tuple" and result and (call := own_call()):
+            saved_values.report_read(call, result)
+        return result
+
     @wraps(original)
     def gated(saver: Any, *args: Any, **kwargs: Any) -> Any:
         if (saver_call := begin(args, kwargs)) is None:
-            return original(saver, *args, **kwargs)
+            return noted(original(saver, *args, **kwargs))
         with saver_call.running(gate(saver_call.gate())):
-            return saver_call.returned(original(saver, *args, **kwargs))
+            return saver_call.returned(noted(original(saver, *args, **kwargs)))
 
     @wraps(original)
     async def agated(saver: Any, *args: Any, **kwargs: Any) -> Any:
         if (saver_call := begin(args, kwargs)) is None:
-            return await original(saver, *args, **kwargs)
+            return noted(await original(saver, *args, **kwargs))
         with saver_call.running(await agate(saver_call.gate())):
-            return saver_call.returned(await original(saver, *args, **kwargs))
+            return saver_call.returned(noted(await original(saver, *args, **kwargs)))
 
     return agated if inspect.iscoroutinefunction(original) else gated

@@ -12,9 +12,11 @@ from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from langgraph.types import Command
 
 from thawline.fuzz.worker.calls import gated_call, reports
-from thawline.fuzz.worker.gates import http
+from thawline.fuzz.worker.gates import commands, http
 from thawline.fuzz.worker.gates.effects import aperform, key_argument, perform, running_tool
 from thawline.fuzz.worker.importing import cut_short, explain
+from thawline.fuzz.worker.places import current_namespace, tool_call
+from thawline.fuzz.worker.to_json import fingerprint
 from thawline.models.tools import ToolLeft
 
 names: set[str] = set()
@@ -41,7 +43,7 @@ def install(read_only: Collection[str]) -> None:
     @wraps(run)
     def gated(tool: BaseTool, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
         def body() -> Any:
-            with _reporting_errors(tool):
+            with _running(tool, tool_input):
                 return _reported(tool, run(tool, tool_input, *args, **kwargs))
 
         if only_reads(tool):
@@ -53,7 +55,7 @@ def install(read_only: Collection[str]) -> None:
     @wraps(arun)
     async def agated(tool: BaseTool, tool_input: Any, *args: Any, **kwargs: Any) -> Any:
         async def body() -> Any:
-            with _reporting_errors(tool):
+            with _running(tool, tool_input):
                 return _reported(tool, await arun(tool, tool_input, *args, **kwargs))
 
         if only_reads(tool):
@@ -77,7 +79,8 @@ def _only_reading() -> Iterator[None]:
 
 
 @contextmanager
-def _reporting_errors(tool: BaseTool) -> Iterator[None]:
+def _running(tool: BaseTool, tool_input: Any) -> Iterator[None]:
+    token = tool_call.set(f"{tool.name} {fingerprint(_arguments(tool, tool_input)):x}")
     try:
         yield
     except GraphBubbleUp as signal:
@@ -92,12 +95,16 @@ def _reporting_errors(tool: BaseTool) -> Iterator[None]:
             )
         )
         raise
+    finally:
+        tool_call.reset(token)
 
 
 def _reported(tool: BaseTool, result: Any) -> Any:
     """A tool may have LangChain turn its error into a message."""
     if isinstance(result, Command) and result.goto and (attempt := running_tool()):
         attempt.is_handoff = True
+    if isinstance(result, Command) and result.graph and (call := gated_call()):
+        commands.report_to_parent(call, current_namespace(), result, tool.name)
     if not (isinstance(result, ToolMessage) and result.status == "error"):
         _report(ToolLeft(tool.name, "returned"))
     elif tool.handle_tool_error or tool.handle_validation_error:

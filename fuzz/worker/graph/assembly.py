@@ -25,9 +25,11 @@ from thawline.models.moves import Setup
 class LoadedParts:
     """What a worker imports once."""
 
-    def __init__(self, target: Target, access: Access) -> None:
+    def __init__(self, target: Target, access: Access, reopens_saver: bool) -> None:
         self.target = target
         self.access = access
+        self.keeps_saver = ":" in target.saver and not reopens_saver
+        """The user's factory made its connections, so they are not replaced after a cut."""
         self.savers = SaverSource(target.saver, access, unwrap=target.guard != "none")
         self.app: LoadedApp = UserApp(target, access) if is_users(target.app) else BuiltIn(target)
 
@@ -43,12 +45,17 @@ class LoadedParts:
 class Assembly:
     """One graph with its connections. For async calls, each method gives something to await."""
 
-    def __init__(self, parts: LoadedParts, use_async: bool, guard: str) -> None:
+    def __init__(
+        self, parts: LoadedParts, use_async: bool, guard: str, cut: "Assembly | None"
+    ) -> None:
+        """`cut` is the one whose connections were cut. What the user made of it is kept."""
+        self._cut = cut
         self.use_async = use_async
         self.guarding = parts.new_guarding(guard)
         self.saver: Saver
         """Without the guard."""
-        self.graph: Any = None
+        self.graph: Any = cut.graph if cut and is_users(parts.target.app) else None
+        self._earlier_savers: list[Any] = []
         self._parts = parts
         self._guarded_saver: Saver
         self._store: Any = None
@@ -57,10 +64,10 @@ class Assembly:
         self._astack = AsyncExitStack()
 
     def open(self, create_tables: bool) -> Awaitable[None] | None:
-        self._store = self._parts.app.open_store(self._stack, create_tables)
+        self._store = self._parts.app.open_store(create_tables)
         if self.use_async:
             return self._aopen(create_tables)
-        self._adopt(self._parts.savers.open(self._stack))
+        self._adopt(self._kept_saver() or self._parts.savers.open(self._stack))
         if create_tables:
             self._saver_setup()()
             self.guarding.setup()
@@ -69,7 +76,7 @@ class Assembly:
         return None
 
     async def _aopen(self, create_tables: bool) -> None:
-        self._adopt(await self._parts.savers.aopen(self._astack))
+        self._adopt(self._kept_saver() or await self._parts.savers.aopen(self._astack))
         if create_tables:
             if pending := self._saver_setup()():
                 await pending
@@ -77,9 +84,17 @@ class Assembly:
         self._guarded_saver = await self.guarding.aopen(self.saver)
         self._astack.push_async_callback(self.guarding.aclose)
 
-    def _adopt(self, saver: Saver) -> None:
+    def _kept_saver(self) -> Saver | None:
+        return self._cut.saver if self._cut and self._parts.keeps_saver else None
+
+    def _adopt(self, saver: Any) -> None:
         saver_gates.install(type(saver))
         self.saver = saver
+        if self._cut and self.graph is not None and hasattr(saver, "conn"):
+            # The app may hold on to the saver that its factory or its `setup` handler got.
+            self._earlier_savers = [*self._cut._earlier_savers, self._cut.saver]
+            for earlier in self._earlier_savers:
+                earlier.conn = saver.conn
 
     def _saver_setup(self) -> Callable[[], Any]:
         return getattr(self.saver, "setup", lambda: None)
@@ -120,5 +135,6 @@ class Assembly:
             input=order.input,
             answers=tuple((unpack(shown.original), value) for shown, value in order.answers),
             by_id=order.by_id,
+            request_id=order.request_id,
         )
         return self._parts.app.call(self.graph, self.guarding, request, self.use_async)

@@ -9,13 +9,13 @@ import psycopg
 from langgraph.errors import EmptyInputError, InvalidUpdateError
 
 from thawline.fuzz.protocol.graph import Order, Returned
-from thawline.fuzz.worker.calls import InjectedError, LiveCall
+from thawline.fuzz.worker.calls import InjectedError, LiveCall, reports
 from thawline.fuzz.worker.gates import http
 from thawline.fuzz.worker.importing import explain
 from thawline.fuzz.worker.loading.handlers import HandlerRefused, Opaque, ServiceError
 from thawline.fuzz.worker.to_json import plain, show
 from thawline.guards import AlreadyAnswered, NotAccepted, OutcomeUnknown
-from thawline.models.history import UNSEEN, Status
+from thawline.models.history import UNSEEN, Outlasted, Status
 
 _DIGEST = re.compile(r"\b[0-9a-f]{64}\b")  # Often made from ids, which differ from run to run.
 _DRIVERS = ("asyncpg", "psycopg2", "pg8000", "sqlalchemy")
@@ -40,6 +40,10 @@ def raised(call: LiveCall, order: Order, error: BaseException) -> Returned:
     status, explained = _status(call, order, error), explain(error)
     if status == "error":
         http.note_failure(call, f"the app raised {type(error).__name__}: {explained}")
+    if call.overdue and any(map(_is_timeout, _causes(error))):
+        reports.append(
+            Outlasted(call.id, call.overdue, "the error comes only once it has answered")
+        )
     message = _DIGEST.sub("<id>", plain(explained))
     return Returned(call.id, status, error=type(error).__name__, message=message)
 
@@ -54,9 +58,15 @@ def _status(call: LiveCall, order: Order, error: BaseException) -> Status:
     for cause in _causes(error):
         if isinstance(cause, OutcomeUnknown | InjectedError):
             return "unknown"
+        if type(cause).__name__ == "GraphDrained" or (call.was_stalled and _is_timeout(cause)):
+            return "unknown"
         if call.disturbed and _comes_of_a_cut(cause):
             return "unknown"
     return "error"
+
+
+def _is_timeout(error: BaseException) -> bool:
+    return isinstance(error, TimeoutError) or type(error).__name__ == "NodeTimeoutError"
 
 
 def _comes_of_a_cut(error: BaseException) -> bool:

@@ -12,6 +12,7 @@ from thawline.fuzz.protocol.graph import Order
 from thawline.fuzz.worker.calls import LiveCall, reports
 from thawline.fuzz.worker.confinement import open_files, own_sql, refusals
 from thawline.fuzz.worker.confinement.firewall import Network
+from thawline.fuzz.worker.gates import assignments, draining
 from thawline.fuzz.worker.gates import saver as saver_gates
 from thawline.fuzz.worker.gates.nodes import Watcher
 from thawline.fuzz.worker.graph import call_status
@@ -31,6 +32,8 @@ class GraphHost(Host):
         super().__init__(load)
         self._assemblies: dict[tuple[bool, str], Assembly] = {}
         self._retired: list[Assembly] = []
+        self._cut: dict[tuple[bool, str], Assembly] = {}
+        draining.install()
         for saver_class in (*STOCK_CLASSES, *SHALLOW_CLASSES):
             saver_gates.install(saver_class)
         target = load.target
@@ -40,7 +43,9 @@ class GraphHost(Host):
             if load.access.is_shared:
                 self.link.check_statement = own_sql.refuse
         with self._naming_refusals():
-            self._parts: LoadedParts = self.do(False, lambda: LoadedParts(target, load.access))
+            self._parts: LoadedParts = self.do(
+                False, lambda: LoadedParts(target, load.access, load.reopens_saver)
+            )
             modes = self._parts.savers.modes()
             with blamed_on(f"setting up --saver {target.saver} and --guard {target.guard}"):
                 assembly = self._assembly(Setup(use_async=modes[0]), load.create_tables)
@@ -53,6 +58,8 @@ class GraphHost(Host):
             async_=True in modes,
             stock_tables=self._parts.savers.is_stock,
             keeps_lineage=not isinstance(assembly.saver, SHALLOW_CLASSES),
+            keeps_connections=is_users(target.app) or self._parts.keeps_saver,
+            takes_request_id=self._parts.app.takes_request_id(assembly.guarding),
             traits=self._parts.app.traits(),
             libraries=self.libraries(),
         )
@@ -67,6 +74,8 @@ class GraphHost(Host):
             with suppress(Exception):  # Its connections are broken.
                 self.do(assembly.use_async, assembly.close)
         self._retired.clear()
+        self._cut.clear()
+        assignments.watch(begin.preempts)
         assembly = self._assembly(begin.setup)
         assembly.build(begin.setup, self.do)
         self._parts.app.begin_run(assembly.graph, begin, self.do)
@@ -93,6 +102,8 @@ class GraphHost(Host):
 
     def start(self, number: int, order: Order) -> None:
         begin = self.begin
+        if order.thread:
+            begin = replace(begin, thread_id=begin.other_thread_id)
         self._retire_cut_assemblies()
         assembly = self._assembly(begin.setup)
         assembly.build(begin.setup, self.do)
@@ -127,12 +138,13 @@ class GraphHost(Host):
         if self.link.was_cut:
             self.link.was_cut = False
             self._retired += self._assemblies.values()
+            self._cut |= self._assemblies
             self._assemblies.clear()
 
     def _assembly(self, setup: Setup, create_tables: bool = False) -> Assembly:
         key = setup.use_async, setup.guard or self._parts.target.guard
         if key not in self._assemblies:
-            assembly = Assembly(self._parts, *key)
+            assembly = Assembly(self._parts, *key, self._cut.pop(key, None))
             with blamed_on(f"--guard {setup.guard}") if setup.guard else nullcontext():
                 self.do(setup.use_async, lambda: assembly.open(create_tables))
             self._assemblies[key] = assembly

@@ -19,6 +19,7 @@ class Adapter(Guarding, Generic[G]):
 
     guard_class: type[G]
     guard: G
+    takes_request_id = True
     _connections: Connections | AsyncConnections | None = None
 
     def setup(self) -> None:
@@ -36,11 +37,11 @@ class Adapter(Guarding, Generic[G]):
             self._connections.close()
 
     def call(self, graph: Any, request: Request) -> Any:
-        return self.guard.invoke(graph, self.input_of(request), request.config, **request.options)
+        return self.guard.invoke(graph, self.input_of(request), request.config, **_options(request))
 
     async def acall(self, graph: Any, request: Request) -> Any:
         given = self.input_of(request)
-        return await self.guard.ainvoke(graph, given, request.config, **request.options)
+        return await self.guard.ainvoke(graph, given, request.config, **_options(request))
 
     def update(self, graph: Any, config: RunnableConfig, values: Any) -> Any:
         return self.guard.update_state(graph, config, values)
@@ -56,3 +57,7 @@ class Adapter(Guarding, Generic[G]):
         if leases := getattr(self.guard, "_leases", None):
             leases.retries_release = False  # The timers of a call that has ended never fire.
         return self.guard.wrap(saver) if isinstance(self.guard, SaverGuard) else saver
+
+
+def _options(request: Request) -> dict[str, Any]:
+    return request.options | {"request_id": request.request_id}

@@ -23,6 +23,8 @@ class Request:
     answers: tuple[tuple[Interrupt, Any], ...] = ()
     """Each question as its caller saw it, with the answer."""
     by_id: bool = True
+    request_id: str | None = None
+    """An input that comes more than once has the same one each time."""
 
     def graph_input(self) -> Any:
         """What an unguarded caller hands to `graph.invoke`."""
@@ -39,6 +41,8 @@ class Guarding:
     A worker uses either the sync methods or the async ones, but for `effect`: the sync nodes of
     an async graph call it from a thread. A refusal is a `NotAccepted` or an `OutcomeUnknown`.
     """
+
+    takes_request_id = False
 
     def __init__(self, dsn: str, connect_options: dict[str, Any]) -> None:
         self.dsn = dsn

@@ -1,7 +1,6 @@
 """The app as a worker holds it."""
 
 import importlib
-from contextlib import ExitStack
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
@@ -25,7 +24,7 @@ class LoadedApp:
         """`is_first` in the one worker whose rows every run starts from."""
         raise NotImplementedError
 
-    def open_store(self, stack: ExitStack, create_tables: bool) -> Any:
+    def open_store(self, create_tables: bool) -> Any:
         return None
 
     def attach(self, graph: Any, saver: Saver, store: Any) -> None:
@@ -36,6 +35,9 @@ class LoadedApp:
 
     def traits(self) -> AppTraits:
         return AppTraits()
+
+    def takes_request_id(self, guarding: Guarding) -> bool:
+        return guarding.takes_request_id
 
     def config(self, thread_id: str, pinned: Any) -> RunnableConfig:
         return {"configurable": {**(pinned or {}), "thread_id": thread_id}}

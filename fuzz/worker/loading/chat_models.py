@@ -17,9 +17,9 @@ from thawline.fuzz.errors import UsageError
 from thawline.fuzz.protocol.control import Begin
 from thawline.fuzz.worker.calls import gated_call, reports
 from thawline.fuzz.worker.gates import tools
-from thawline.fuzz.worker.gates.nodes import current_node
 from thawline.fuzz.worker.importing import cut_short, is_installed
 from thawline.fuzz.worker.loading import structured
+from thawline.fuzz.worker.places import current_node
 from thawline.fuzz.worker.to_json import nearest_json
 from thawline.models.tools import LOOPS, Bound, ToolsOffered, ending_tool
 from thawline.models.values import Json
@@ -88,6 +88,8 @@ def _generate(model: Any, messages: list[BaseMessage], *_: Any, **options: Any) 
         reply = AIMessage(reply) if isinstance(reply, str) else reply.model_copy(deep=True)
     else:
         reply = _improvise(messages, bound, is_forced, schema, step)
+        if options.get("parallel_tool_calls") is False:
+            del reply.tool_calls[1:]
     if asked:
         reply = structured.as_asked(reply, asked, options, as_tool=schema is None)
     calls = getattr(reply, "tool_calls", ())

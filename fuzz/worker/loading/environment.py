@@ -46,6 +46,7 @@ class Environment:
         self._tell()
         if not self._target.allow:
             register_post_import_hook(_use_dummy_credentials, "google.auth")
+            register_post_import_hook(_count_bytes_as_tokens, "tiktoken")
         self._read(Path(".env"))
         audit.listen(["open"], self._note_file)
         try:
@@ -87,3 +88,12 @@ def _use_dummy_credentials(google_auth: Any) -> None:
         return import_module("google.oauth2.credentials").Credentials("xxx"), "example"
 
     google_auth.default = default
+
+
+def _count_bytes_as_tokens(tiktoken: Any) -> None:
+    """It would download its vocabularies, which OpenAI's embeddings need before their request."""
+    ranks = {bytes([byte]): byte for byte in range(256)}
+    for name in set(tiktoken.model.MODEL_TO_ENCODING.values()):
+        tiktoken.registry.ENCODINGS[name] = tiktoken.Encoding(
+            name, pat_str=r"\s+|\S+", mergeable_ranks=ranks, special_tokens={}
+        )

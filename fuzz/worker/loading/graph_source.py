@@ -141,10 +141,16 @@ def _dead_nodes(builder: Any) -> set[str]:
         return set()
     gotos = [node.ends for node in builder.nodes.values() if node.ends]
     routes = [one.ends for branches in builder.branches.values() for one in branches.values()]
-    if not (gotos and all(routes)):
+    undeclared = (node.runnable for node in builder.nodes.values() if not node.ends)
+    if not (gotos and all(routes)) or any(map(_names_command, undeclared)):
         return set()
     led_to = {end for _, end in (*builder.edges, *builder.waiting_edges)}
     return set(builder.nodes) - led_to.union(*gotos, *(ends.values() for ends in routes))
+
+
+def _names_command(runnable: Any) -> bool:
+    function = getattr(runnable, "func", None) or getattr(runnable, "afunc", None)
+    return "Command" in getattr(getattr(function, "__code__", None), "co_names", ())
 
 
 def has_async_parts(graph: Any) -> bool:

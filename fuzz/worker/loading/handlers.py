@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import uuid
 from collections.abc import Callable, Mapping
 from contextlib import aclosing, closing
 from typing import Any
@@ -19,7 +20,7 @@ from thawline.models.gates import Gate
 _ALWAYS = ("dsn", "graph", "checkpointer", "client")
 _IN_A_CALL = (*_ALWAYS, "thread_id", "config", "context")
 _OFFERED = {
-    "invoke": (*_IN_A_CALL, "input"),
+    "invoke": (*_IN_A_CALL, "input", "request_id"),
     "resume": (*_IN_A_CALL, "answer", "question"),
     "proceed": _IN_A_CALL,
     "setup": _ALWAYS,
@@ -153,7 +154,11 @@ class Handling:
             "context": request.options.get("context"),
         }
         if request.kind == "invoke":
-            return [(self._handlers.invoke, offered | {"input": request.input})]
+            offered |= {
+                "input": request.input,
+                "request_id": request.request_id or str(uuid.uuid4()),
+            }
+            return [(self._handlers.invoke, offered)]
         if request.kind == "continue":
             return [(self._handlers.proceed, offered)]
         return [
@@ -186,10 +191,13 @@ class Streaming:
         return Opaque()
 
     async def ainvoke(self, input: Any, config: Any, **options: Any) -> Opaque:
-        stream = self._graph.astream(input, config, stream_mode="updates", **options)
+        # Services stream more than updates. LangGraph then runs even a lone node as a task of its
+        # own, which a cancellation can miss.
+        stream = self._graph.astream(input, config, stream_mode=["updates", "custom"], **options)
         async with aclosing(stream) as chunks:
-            async for chunk in chunks:
-                await agate(_received(chunk))
+            async for mode, chunk in chunks:
+                if mode == "updates":
+                    await agate(_received(chunk))
         return Opaque()
 
 

@@ -17,6 +17,9 @@ from thawline.fuzz.worker.opaque import pack, unpack
 _in_memory: InMemoryCache[Any] = InMemoryCache()
 
 
+is_in_use = False
+
+
 def install(folder: Path) -> None:
     """On the class, so that it reaches subgraphs and graphs that a node compiles for itself."""
     shared = _FileCache(folder)
@@ -30,7 +33,9 @@ def install(folder: Path) -> None:
         return own
 
     def keep(graph: Any, cache: Any) -> None:
+        global is_in_use
         vars(graph)["cache"] = cache
+        is_in_use |= cache is not None
 
     setattr(Pregel, "cache", property(cache_of, keep))  # noqa: B010
 

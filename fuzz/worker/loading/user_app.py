@@ -3,7 +3,6 @@
 import copy
 import inspect
 from collections.abc import Callable
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -50,6 +49,7 @@ class UserApp(LoadedApp):
         self._target = target
         self._access = access
         self._url = as_url(access.dsn)
+        self._store = RunStore(lambda: psycopg.connect(access.dsn, **connect_options(access)))
         self._prefers_async = self._is_set_up = False
         self._inputs: tuple[Json, dict[str, Json]] = None, {}
         self._inferred_context: Json = None
@@ -79,7 +79,9 @@ class UserApp(LoadedApp):
                 self._check_it_gets_no_dsn()
             self._invariants = {spec: import_object(spec) for spec in target.invariants}
             for name, invariant in self._invariants.items():
-                handling.check_parameters(invariant, ("ledger", "state"), f"--invariant {name}")
+                handling.check_parameters(
+                    invariant, ("ledger", "state", "store"), f"--invariant {name}"
+                )
             if target.context_from:
                 context = import_object(target.context_from)
                 with blamed_on(f"--context {target.context_from}"):
@@ -99,13 +101,11 @@ class UserApp(LoadedApp):
                 raise UsageError(f"--effect-key {text} should name an effect and its argument")
             effects.settings.key_arguments[effect] = argument
 
-    def open_store(self, stack: ExitStack, create_tables: bool) -> Any:
-        connection: Any = psycopg.connect(self._access.dsn, **connect_options(self._access))
-        stack.callback(connection.close)
-        store = RunStore(connection)
+    def open_store(self, create_tables: bool) -> Any:
+        self._store.disconnect()  # This may follow a cut.
         if create_tables:
-            store.setup()
-        return store
+            self._store.setup()
+        return self._store
 
     def build(self, saver: Saver, store: Any, setup: Setup, do: Do, is_first: bool) -> Any:
         graph = self._source.make(saver, store, self.config("thawline", None), do)
@@ -121,7 +121,7 @@ class UserApp(LoadedApp):
         if self._service:
             with blamed_on("the app's lifespan, which runs in every worker,"):
                 do(True, self._service.start)
-        # A graph is built again on new connections after a cut, which a hook may have to hear of.
+        # Sync and async calls each have a graph and a saver, which a hook may have to hear of.
         hook = self._handlers and self._handlers.setup
         takes_graph = hook and {"graph", "checkpointer"} & inspect.signature(hook).parameters.keys()
         if takes_graph or not self._is_set_up:
@@ -170,6 +170,11 @@ class UserApp(LoadedApp):
             is_service=self._service is not None,
         )
 
+    def takes_request_id(self, guarding: Guarding) -> bool:
+        if self._handlers:
+            return "request_id" in inspect.signature(self._handlers.invoke).parameters
+        return guarding.takes_request_id
+
     def config(self, thread_id: str, pinned: Any) -> RunnableConfig:
         config: Any = _for_thread(copy.deepcopy(self._config), thread_id)
         config["configurable"] |= super().config(thread_id, pinned)["configurable"]
@@ -196,7 +201,7 @@ class UserApp(LoadedApp):
         for spec, invariant in self._invariants.items():
             name = spec.rpartition(":")[2]
             try:
-                offered = {"ledger": entries, "state": state}
+                offered = {"ledger": entries, "state": state, "store": self._store}
                 if on_loop and handling.is_async(invariant):
                     holds = await handling.arun(invariant, offered)
                 else:

@@ -1,6 +1,7 @@
 import pytest
 
 from support.runs import APPS
+from support.sound_apps import SOUND
 from thawline.fuzz.config.plan import Plan
 from thawline.fuzz.config.target import Target
 from thawline.models.moves import Schedule, Setup
@@ -50,3 +51,11 @@ def test_an_endless_app_is_left_after_a_few_rounds(workers):
     played, findings = workers.evaluator(Plan(target)).run(Schedule(Setup()))
     assert [move.do for move in played.ending] == ["invoke", *["resume"] * 3]
     assert findings == []
+
+
+@pytest.mark.parametrize("name", SOUND)
+def test_a_sound_app_withstands_its_faults(check, name):
+    """The short form of `bench/false_alarms.py`."""
+    report = check(**SOUND[name], runs=30)
+    assert not report.findings, report
+    assert report.runs >= 10

@@ -145,7 +145,7 @@ def test_an_approval_that_races_a_refusal_allows_the_effect():
 @pytest.mark.parametrize("check", [check_no_lost_effect, check_no_unapproved_effect])
 def test_after_update_state_the_model_says_that_it_cannot_tell(check):
     made = history(ASKED, start(2, "update"), ok(2), start(3), charges(3), ok(3, PAID))
-    assert said(check, made) == ["unknown: update_state changed the state"]
+    assert said(check, made) == ["unknown: update_state met another fault"]
 
 
 async def _choose(context, state):

@@ -13,7 +13,7 @@ from support.histories import (
     receives,
     resume,
 )
-from thawline.models.checks import legal
+from thawline.models.checks import orders
 from thawline.models.history import Read, Stuck
 from thawline.models.judge import Judgement, judge
 
@@ -41,7 +41,7 @@ def test_the_consequences_of_a_misrouted_answer_are_not_reported():
 
 
 def test_too_many_orders_is_a_doubt(monkeypatch):
-    monkeypatch.setattr(legal, "_STATES_MAX", 1)
+    monkeypatch.setattr(orders, "_STATES_MAX", 1)
     doubt = "the calls had too many serial orders"
     raced = history(
         asks(MAY_PAY),
@@ -54,5 +54,5 @@ def test_too_many_orders_is_a_doubt(monkeypatch):
 
 
 def test_one_patient_caller_leaves_no_orders_to_try(monkeypatch):
-    monkeypatch.setattr(legal, "_STATES_MAX", 0)
+    monkeypatch.setattr(orders, "_STATES_MAX", 0)
     assert judge(SOUND, PAY_MODEL) == Judgement((), frozenset())

@@ -19,7 +19,6 @@ from thawline.models.reference import Outcome
 
 RAISES = [invoke(1), CallEnded(1, "error", error="KeyError")]
 STUCK = Stuck("calls change nothing")
-CHECKS = [check_no_unexpected_error, check_thread_can_finish]
 
 
 class AlwaysRaises:
@@ -46,13 +45,16 @@ def test_a_finished_thread_is_not_stuck():
     assert said(check_thread_can_finish, history(asks(MAY_PAY), approves(2))) == []
 
 
-@pytest.mark.parametrize("check", CHECKS)
-def test_the_apps_own_error_is_no_finding(check):
-    assert said(check, history(RAISES, STUCK), AlwaysRaises()) == []
+def test_the_apps_own_error_is_no_surprise_but_must_not_end_the_thread():
+    made = history(RAISES, STUCK)
+    assert said(check_no_unexpected_error, made, AlwaysRaises()) == []
+    assert said(check_thread_can_finish, made, AlwaysRaises()) == [
+        "stuck-thread: calls change nothing"
+    ]
 
 
-@pytest.mark.parametrize("check", CHECKS)
-def test_an_error_on_an_edited_state_is_unknown(check):
+def test_a_thread_that_an_edit_leaves_stuck_is_stuck():
     edit = [start(2, "update"), ok(2), start(3), CallEnded(3, "error", error="KeyError")]
     made = history(asks(MAY_PAY), edit, STUCK)
-    assert said(check, made) == ["unknown: update_state changed the state"]
+    assert said(check_no_unexpected_error, made) == ["unknown: update_state met another fault"]
+    assert said(check_thread_can_finish, made) == ["stuck-thread: calls change nothing"]

@@ -19,7 +19,7 @@ from support.histories import (
     saves,
     start,
 )
-from thawline.models.checks.state import _where_they_differ, check_results_and_reads
+from thawline.models.checks.state import check_results_and_reads, where_they_differ
 from thawline.models.history import Loaded, Read
 
 
@@ -87,8 +87,8 @@ def test_a_legal_state(rest):
 
 
 UNKNOWABLE = {
-    "update_state changed the state": [start(2, "update"), ok(2)],
-    "a call ran from inside a subgraph": [start(2, pinned=("sub:1", "c1")), ok(2)],
+    "update_state met another fault": [start(2, "update"), ok(2)],
+    "a run from inside a subgraph met another fault": [start(2, pinned=("sub:1", "c1")), ok(2)],
     "the thread was deleted in mid-run": [yes(2), start(3, "delete"), ok(3), ok(2)],
     "new input cut a run short": [
         yes(2),
@@ -117,10 +117,10 @@ def test_an_answer_stays_settled_although_an_earlier_one_was_the_same():
     ]
 
 
-def test_long_states_are_shown_from_where_they_differ():
+def test_long_states_are_shown_fromwhere_they_differ():
     said_before = {"a mail": "x" * 500, "messages": ["y" * 500, "hi"]}
-    assert _where_they_differ(said_before, said_before | {"messages": ["y" * 500, "hi", "hi"]}) == (
+    assert where_they_differ(said_before, said_before | {"messages": ["y" * 500, "hi", "hi"]}) == (
         {"a mail": "…", "messages": ["…"]},
         {"a mail": "…", "messages": ["…", "hi"]},
     )
-    assert _where_they_differ(PAID, UNPAID) == (PAID, UNPAID)
+    assert where_they_differ(PAID, UNPAID) == (PAID, UNPAID)
