@@ -50,6 +50,8 @@ class Gate:
     contested: bool = False
     """Other work of the same call could go first."""
     is_http: bool = False
+    of_store: bool = False
+    """It stands for a whole batch of LangGraph's Store."""
 
     @property
     def is_statement(self) -> bool:

@@ -16,10 +16,11 @@ from thawline.models.checks import (
     threads,
     updates,
 )
+from thawline.models.checks.branches import rival_branches
 from thawline.models.checks.facts import Facts
 from thawline.models.checks.legal import LegalOutcomes
 from thawline.models.checks.orders import TooManyOutcomes
-from thawline.models.history import CallEnded, History
+from thawline.models.history import CallEnded, Disturbed, History
 from thawline.models.reference import Alternative, Outcome, Reference
 
 Check = Callable[[Facts, LegalOutcomes], Iterator[Result]]
@@ -85,6 +86,11 @@ def judge(
         theirs = [one for one in theirs if getattr(one, "anomaly", "") != "stuck-thread"]
         their_values = []
     is_plain = whole.is_orderly and not (whole.edits or whole.handleable or legal.unknowable)
+    # The serial orders of the threads have the parallel tasks of each in only one order.
+    is_plain &= not (
+        any(one.how in ("delay", "preempt") for _, one in whole.each(Disturbed))
+        and rival_branches(whole)
+    )
     if orders and is_plain and not raised and history.stored is not None:
         known = {one.anomaly for one in by_value if isinstance(one, Finding)}
         found = threads.check_threads_are_serial(whole, sharing, *orders)

@@ -87,7 +87,7 @@ def _is_to_the_point(facts: Facts, event: Passed | StoreUsed, raced: set[str]) -
         )
     is_disturbed = facts.history.has_other_thread or not facts.alone(facts.calls[event.call])
     is_delayed = any(one.how == "delay" for _, one in facts.each(Disturbed))
-    return event.gate.resource in raced - {"store"} and (is_disturbed or is_delayed)
+    return event.gate.resource in raced and not event.gate.of_store and (is_disturbed or is_delayed)
 
 
 def _state(event: Event) -> CallState:

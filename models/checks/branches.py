@@ -3,14 +3,15 @@
 from collections import defaultdict
 
 from thawline.models.checks.facts import Facts
+from thawline.models.gates import Gate
 from thawline.models.history import Passed, StoreUsed, TaskEnded, TaskStarted
 
 # The Store has events of its own, and the guards and the saver keep their rows by thread.
 _NOT_THE_APPS = ("thawline_", "pg_", "checkpoint")
 
 
-def is_the_apps(resource: str) -> bool:
-    return resource not in ("", "store") and not resource.startswith(_NOT_THE_APPS)
+def is_the_apps(gate: Gate) -> bool:
+    return bool(gate.resource) and not (gate.of_store or gate.resource.startswith(_NOT_THE_APPS))
 
 
 def tool_in(branch: str) -> str:
@@ -37,7 +38,7 @@ def rival_branches(facts: Facts) -> list[list[str]]:
             uses[event.call, rounds[event.call]].append(
                 (event.branch, ("", *event.path), event.writes)
             )
-        elif isinstance(event, Passed) and event.branch and is_the_apps(event.gate.resource):
+        elif isinstance(event, Passed) and event.branch and is_the_apps(event.gate):
             use = event.branch, (event.gate.resource,), event.gate.writes
             uses[event.call, rounds[event.call]].append(use)
     groups = [_conflicting(each) for each in uses.values()]

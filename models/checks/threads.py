@@ -32,7 +32,7 @@ class Sharing:
             and thread(write) != thread(use)
             and write.path[: len(use.path)] == use.path
         ]
-        sent = [(at, one) for at, one in facts.each(Passed) if is_the_apps(one.gate.resource)]
+        sent = [(at, one) for at, one in facts.each(Passed) if is_the_apps(one.gate)]
         for at, first in sent:
             for later, second in sent if first.gate.writes else ():
                 if thread(first) != thread(second) and first.gate.resource == second.gate.resource:

@@ -75,10 +75,11 @@ def check_routes_are_taken(facts: Facts, legal: LegalOutcomes) -> Iterator[Resul
         kinds = {call.started.kind for call in later if call.number != saved.call}
         if kinds & {"invoke", "delete"} or any(call.started.pinned for call in later):
             continue
-        ran = {
-            node_of(one.task) for _, one in facts.each(TaskStarted) if one.task.turn == task.turn
-        }
         is_updated = any(edit.started.kind == "update" for edit in facts.edits)
+        # An update drops a task that waits at a question, as it does one that has not begun.
+        ended = [one.task for _, one in facts.each(TaskEnded) if one.error != "GraphInterrupt"]
+        tasks = ended if is_updated else [one.task for _, one in facts.each(TaskStarted)]
+        ran = {node_of(one) for one in tasks if one.turn == task.turn}
         owed = [node for node in saved.routes if not is_updated or node in gotos.get(task, ())]
         is_contested = len({one.routes for _, one in saves}) > 1
         if (lost := [node for node in owed if node not in ran]) and not is_contested:
@@ -87,7 +88,7 @@ def check_routes_are_taken(facts: Facts, legal: LegalOutcomes) -> Iterator[Resul
                 lost[0],
                 ROUTE_DROPPED + " by update_state" * is_updated,
                 expected=f"`{lost[0]}` runs, since `{task.path}` chose it and was saved",
-                observed="the thread finished, and it never started",
+                observed="the thread finished without it",
             )
 
 

@@ -178,5 +178,8 @@ def _few_that_reach_all(reaches: dict[LearnedModel, set[object]]) -> list[Learne
 
 def _tools_that_update(played: Run) -> set[str]:
     sent = [one for one in played.history.events if isinstance(one, Passed) and one.gate.resource]
-    uses = {(tool_in(one.branch), one.gate.resource, one.gate.writes) for one in sent}
+    uses = {
+        (tool_in(one.branch), one.gate.of_store or one.gate.resource, one.gate.writes)
+        for one in sent
+    }
     return {tool for tool, resource, writes in uses if writes and (tool, resource, False) in uses}

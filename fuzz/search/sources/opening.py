@@ -173,7 +173,7 @@ class Opening:
     def _plan_sharing(self, before: Schedule, gate: Gate) -> None:
         """Before each effect and write, let another thread or a parallel task go first."""
         is_own_write = gate.is_statement and gate.writes and not gate.within
-        is_own_write &= gate.resource == "store" or is_the_apps(gate.resource)
+        is_own_write &= gate.of_store or is_the_apps(gate)
         if not (self._evaluator.first_runs and (is_own_write or gate.kind == "effect")):
             return
         if not self._is_first(

@@ -12,7 +12,12 @@ from psycopg import pq, sql
 
 from thawline.fuzz.worker.calls import Hold, agate, await_release, gate, wait_through
 from thawline.fuzz.worker.gates.connections import Link, Session, TransactionStatus
-from thawline.fuzz.worker.gates.statements import gate_of, in_context, on_virtual_clock
+from thawline.fuzz.worker.gates.statements import (
+    gate_of,
+    in_context,
+    on_virtual_clock,
+    unless_in_a_batch,
+)
 from thawline.models.gates import Gate
 
 
@@ -112,8 +117,8 @@ def _gate_before(owner: type, name: str, describe: Callable[..., Gate | None]) -
 
     @wraps(original)
     def gated(*args: Any, **kwargs: Any) -> Any:
-        if statement := describe(*args, **kwargs):
-            gate(in_context(statement))
+        if (statement := describe(*args, **kwargs)) and (at := unless_in_a_batch(statement)):
+            gate(at)
         return original(*args, **kwargs)
 
     @wraps(original)

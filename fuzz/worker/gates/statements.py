@@ -10,6 +10,9 @@ from thawline.models.gates import Gate
 enclosing: ContextVar[Gate | None] = ContextVar("thawline_enclosing", default=None)
 """The saver call that the statement is part of."""
 
+store_batch: ContextVar[list[bool] | None] = ContextVar("thawline_store_batch", default=None)
+"""Whether the running batch of the Store writes, until its first statement takes that out."""
+
 _VERB = re.compile(r"[a-z]+", re.IGNORECASE)
 _OBJECT = re.compile(r'\b(?:into|update|from)\s+"?([a-z_][\w.]*)|\b(pg_\w+)\(', re.IGNORECASE)
 _PARENTHESES = re.compile(r"\([^()]*\)")
@@ -47,3 +50,10 @@ def on_virtual_clock(statement: str) -> str:
 
 def in_context(statement: Gate) -> Gate:
     return replace(statement, within=inside) if (inside := enclosing.get()) else statement
+
+
+def unless_in_a_batch(statement: Gate) -> Gate | None:
+    """A batch has one gate. Held later, it would keep a row for which several could wait."""
+    if (batch := store_batch.get()) is None:
+        return in_context(statement)
+    return replace(statement, writes=batch.pop(), of_store=True) if batch else None

@@ -8,6 +8,7 @@ from langgraph.store.base import BaseStore, GetOp, Item, Op, PutOp, Result, Sear
 from langgraph.store.postgres import PostgresStore
 
 from thawline.fuzz.worker.calls import gated_call, reports
+from thawline.fuzz.worker.gates.statements import store_batch
 from thawline.fuzz.worker.to_json import plain
 from thawline.models.history import StoreUsed
 
@@ -36,9 +37,11 @@ class RunStore(BaseStore):
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
         ops, store = list(ops), self._idle.pop() if self._idle else PostgresStore(self._connect())
+        token = store_batch.set([any(isinstance(op, PutOp) for op in ops)])
         try:
             results: list[Result] = store.batch(map(_wrapped, ops))
         finally:
+            store_batch.reset(token)
             self._idle += [store] * (not store.conn.closed)
         for op, result in zip(ops, results, strict=True):
             _report(op)

@@ -35,9 +35,19 @@ def causes(report):
         ("shared_list", "other-thread", "lost-write: one thread overwrites", {}),
         ("shared_list", "crash", "duplicate-effect: a task that writes it runs again", {}),
         ("last_seat", "other-thread", "unapproved-effect: two threads each act as if", {}),
-        ("shared_client", "other-thread", "unapproved-effect", TWO | {"guard": "advisory-lock"}),
+        (
+            "shared_client",
+            "other-thread",
+            "unapproved-effect",
+            TWO | {"guard": "advisory-lock", "contract": "at-most-once"},
+        ),
         ("blocks_the_loop", "slow", "stuck-thread: it outlasts a timeout: it blocks", {}),
-        ("blocks_a_timed_node", "slow", "stuck-thread: it outlasts a timeout: it blocks", {}),
+        (
+            "blocks_a_timed_node",
+            "slow",
+            "stuck-thread: it outlasts a timeout: it blocks",
+            {"contract": "linear"},
+        ),
         ("joins_a_slow_thread", "slow", "stuck-thread: it outlasts a timeout: an executor", {}),
         (
             "step_timeout",
@@ -50,7 +60,7 @@ def causes(report):
             "streams_a_subgraph",
             "cancel",
             "unapproved-effect: a cancelled call goes on",
-            {"stream": True, "contract": "at-least-once"},
+            {"stream": True, "runs": 120, "contract": "at-least-once"},
         ),
         ("two_handoffs", "none", "state-mismatch: of two commands to the parent graph", {}),
         (
@@ -65,7 +75,8 @@ def causes(report):
     ],
 )
 def test_a_fault_is_found(check, app, faults, found, options):
-    assert any(cause.startswith(found) for cause in causes(fuzz(check, app, faults, **options)))
+    report = fuzz(check, app, faults, **options)
+    assert any(cause.startswith(found) for cause in causes(report)), str(report)
 
 
 def test_a_guard_gets_the_request_id_of_an_input_that_is_sent_again(check):

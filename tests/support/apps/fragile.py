@@ -1,4 +1,4 @@
-"""Apps with one fault each, of the kinds that need the Store, a second thread, a timeout or a cancel."""
+"""Apps with one fault each, about the Store, a second thread, a timeout or a cancellation."""
 
 import asyncio
 import os

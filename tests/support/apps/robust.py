@@ -1,4 +1,4 @@
-"""Sound apps with fallbacks, timeouts, a Store or shared data. No finding on any of them is true."""
+"""Sound apps with fallbacks, timeouts or a Store. No finding on any of them is true."""
 
 import asyncio
 import operator
