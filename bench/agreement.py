@@ -10,7 +10,6 @@ Usage: python bench/agreement.py [--programs 2000] [--skip 0] [--seed 0] [--corp
 import argparse
 import itertools
 import random
-import runpy
 import sys
 import time
 from collections import Counter, defaultdict
@@ -22,6 +21,7 @@ from pathlib import Path
 
 import hypothesis
 
+from thawline.fuzz.apps.known_issues import Situation, explain
 from thawline.fuzz.cases.recording import record_case
 from thawline.fuzz.cases.store import write_case
 from thawline.fuzz.config.plan import Plan
@@ -34,7 +34,7 @@ from thawline.models.checks.facts import Facts
 from thawline.models.checks.legal import LegalOutcomes
 from thawline.models.graph.program import Program
 from thawline.models.graph.program_json import to_json
-from thawline.models.history import CallStarted, Read, TaskStarted
+from thawline.models.history import TaskStarted
 from thawline.models.moves import (
     DURABILITIES,
     Continue,
@@ -49,9 +49,6 @@ from thawline.models.moves import (
 from thawline.models.reference import Answers, Input, Proceed, Script
 from thawline.models.run import Run
 from thawline.strategies.programs import programs
-
-_KNOWN = runpy.run_path(str(Path(__file__).parents[1] / "tests/support/known_issues.py"))
-Situation, explain = _KNOWN["Situation"], _KNOWN["explain"]
 
 PLAN = Plan(Target(GENERATED), faults=())
 BATCH = 250
@@ -143,16 +140,6 @@ def compare_starts(setup: Setup, played: Run) -> list[Finding]:
     return [Finding("state-mismatch", "tasks", cause, f"also {missing}", f"also {extra}")]
 
 
-def abandons_a_turn(played: Run) -> bool:
-    paused = False
-    for event in played.history.events:
-        if isinstance(event, Read):
-            paused = not event.finished
-        elif isinstance(event, CallStarted) and event.kind == "invoke" and paused:
-            return True
-    return False
-
-
 def measure(testbed: Testbed, count: int, skip: int, seed: int, corpus: Path) -> bool:
     began = time.monotonic()
     disagreeing: defaultdict[str, set[int]] = defaultdict(set)
@@ -165,7 +152,7 @@ def measure(testbed: Testbed, count: int, skip: int, seed: int, corpus: Path) ->
             setup = Setup(luck.choice(DURABILITIES), luck.random() < 0.5, to_json(program))
             for played, findings in runs_of(evaluator, setup, luck):
                 tally["reordered"] += any(isinstance(move, Disturb) for move in played.moves)
-                situation = Situation(program, setup.durability, abandons_a_turn(played))
+                situation = Situation.of(setup, played.history)
                 for finding in findings or compare_starts(setup, played):
                     issue = explain(finding.signature, situation)
                     disagreeing[issue.name if issue else UNATTRIBUTED].add(number)

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+from thawline.fuzz.apps import known_issues
+from thawline.fuzz.apps.known_issues import Situation
 from thawline.fuzz.cases.case import GraphCase
 from thawline.fuzz.cases.recording import record_case
 from thawline.fuzz.config.plan import Plan
@@ -40,6 +42,7 @@ class GraphEvaluator:
 
     def __init__(self, testbed: Testbed, runner: Runner, plan: Plan) -> None:
         self.plan = plan
+        self.names_known_issues = False
         self.runs = 0
         self.fingerprints: set[int] = set()
         self.programs: set[int] = set()
@@ -127,7 +130,10 @@ class GraphEvaluator:
         if schedule.setup.program is None:
             return played, findings
         self.programs.add(hash(canonical(schedule.setup.program)))
-        return played, without_names(findings)
+        findings = without_names(findings)
+        if findings and self.names_known_issues:
+            findings = known_issues.named(findings, Situation.of(schedule.setup, played.history))
+        return played, findings
 
     def play_and_judge(self, schedule: Schedule) -> tuple[Run, Judgement]:
         model, other = self.model(schedule.setup), self._other_model(schedule)

@@ -7,6 +7,7 @@ from enum import IntEnum
 from pathlib import Path
 from typing import Protocol
 
+from thawline.fuzz.apps import known_issues
 from thawline.fuzz.cases.case import Case
 from thawline.fuzz.cases.store import path_for
 from thawline.fuzz.driver.testbed import Stopped, Testbed
@@ -62,7 +63,11 @@ class Findings:
         self._excused = KNOWN if saver else ()
 
     def is_known(self, signature: Signature) -> bool:
-        return signature in self._limits.known or signature in self._excused
+        return signature in self._limits.known or self.is_excused(signature)
+
+    def is_excused(self, signature: Signature) -> bool:
+        """It is a known fault of LangGraph or of its stock saver."""
+        return signature in self._excused or signature.subject == known_issues.SUBJECT
 
     def is_muted(self, signature: Signature) -> bool:
         return signature in self.muted or any(
@@ -77,15 +82,18 @@ class Findings:
         return new >= (self._limits.findings or math.inf)
 
     def add(self, signature: Signature, suspect: Suspect) -> None:
-        if self.first_failure is None and not (self._saver and self.is_known(signature)):
+        if self.first_failure is None and not (
+            self.is_excused(signature) or (self._saver and self.is_known(signature))
+        ):
             self.first_failure = self._budget.seconds()
         self.waiting[signature] = suspect
 
     def pursue(self, signature: Signature) -> bool:
         """Shrink and report one that waits. False if it could not be confirmed."""
         self.shrinking = signature
-        self.waiting[signature].shrink()
-        is_confirmed = self.confirm(signature, is_shrunk=True)
+        if is_shrunk := signature.subject != known_issues.SUBJECT:  # The docs have its case.
+            self.waiting[signature].shrink()
+        is_confirmed = self.confirm(signature, is_shrunk)
         self.shrinking = None
         return is_confirmed
 
@@ -127,7 +135,7 @@ class Findings:
                 and not self.is_known(signature)
             ):
                 self._report_consequences(signature, suspect, is_shrunk)
-        elif signature not in self._excused:
+        elif not self.is_excused(signature):
             self._note_doubt(f"a run showed `{': '.join(signature)}`, and not when it was repeated")
         return case is not None
 

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import HealthCheck, assume, given, seed, settings
 from hypothesis import strategies as st
 
-from support.known_issues import Situation, in_reach
 from support.serial_caller import DURABILITIES, disagreements, draw_script
+from thawline.fuzz.apps.known_issues import Situation, in_reach
 from thawline.models.apps.catalog import generated_app
 from thawline.models.graph.program import Moment, Program, Work
 from thawline.models.graph.program_json import to_json

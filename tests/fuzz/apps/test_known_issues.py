@@ -6,8 +6,8 @@ from importlib.metadata import version
 import pytest
 from packaging.specifiers import SpecifierSet
 
-from support.known_issues import KNOWN_ISSUES, Situation, explain
 from support.runs import ROOT
+from thawline.fuzz.apps.known_issues import KNOWN_ISSUES, Situation, explain
 from thawline.fuzz.cases.store import read_case
 from thawline.fuzz.search.replay import replay_case
 from thawline.models.anomalies import Signature

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
 from importlib.metadata import version
+from typing import Self
 
 from packaging.specifiers import SpecifierSet
 
-from thawline.models.anomalies import Signature
+from thawline.models.anomalies import Finding, Signature
 from thawline.models.graph.program import (
     Map,
     Moment,
@@ -19,7 +21,16 @@ from thawline.models.graph.program import (
     nodes_in,
     parts_of,
 )
+from thawline.models.graph.program_json import from_json
 from thawline.models.graph.spec import Channel
+from thawline.models.history import CallStarted, History, Read
+from thawline.models.moves import Setup
+
+SUBJECT = "LangGraph"
+"""Of a finding that a known issue explains."""
+
+# After a fault a finding no longer says what is wrong with a value.
+_VAGUE = "a wrong (result|read) after|the tip is not what its writer returned"
 
 
 @dataclass(frozen=True)
@@ -27,6 +38,17 @@ class Situation:
     program: Program
     durability: str
     abandons_a_turn: bool
+
+    @classmethod
+    def of(cls, setup: Setup, history: History) -> Self:
+        abandons = is_unfinished = False
+        for event in history.of_thread(0).events:
+            if isinstance(event, Read):
+                is_unfinished = event.checkpoint is not None and not event.finished
+            elif isinstance(event, CallStarted):
+                abandons |= is_unfinished and event.kind == "invoke"
+                is_unfinished = True
+        return cls(from_json(setup.program), setup.durability, abandons)
 
 
 @dataclass(frozen=True)
@@ -40,12 +62,16 @@ class KnownIssue:
 
 
 def in_reach(situation: Situation) -> list[KnownIssue]:
+    return [issue for issue in _in_installed_version() if issue.in_reach(situation)]
+
+
+@cache
+def _in_installed_version() -> list[KnownIssue]:
     installed = version("langgraph")
     return [
-        issue
-        for issue in KNOWN_ISSUES
-        if SpecifierSet(issue.versions).contains(installed, prereleases=True)
-        and issue.in_reach(situation)
+        one
+        for one in KNOWN_ISSUES
+        if SpecifierSet(one.versions).contains(installed, prereleases=True)
     ]
 
 
@@ -53,6 +79,14 @@ def explain(signature: Signature, situation: Situation) -> KnownIssue | None:
     """The first issue that both fits the finding and could have happened in this run."""
     text = ": ".join(signature)
     return next((issue for issue in in_reach(situation) if re.search(issue.symptom, text)), None)
+
+
+def named(findings: list[Finding], situation: Situation) -> list[Finding]:
+    """If a known issue explains one, that stands for all, since the rest may follow from it."""
+    for finding in findings:
+        if issue := explain(finding.signature, situation):
+            return [replace(finding, subject=SUBJECT, cause=f"its known issue {issue.name}")]
+    return findings
 
 
 def _asks(part: object) -> bool:
@@ -110,20 +144,22 @@ KNOWN_ISSUES = (
     KnownIssue(
         "bare_answer_used_again", "", lambda run: _asks(run.program), "a stored bare answer"
     ),
-    KnownIssue("parallel_tasks_hide_question", "", _tasks_ask_at_once, "leaves out a question"),
+    KnownIssue(
+        "parallel_tasks_hide_question", "", _tasks_ask_at_once, f"leaves out a question|{_VAGUE}"
+    ),
     KnownIssue(
         "subgraph_keeps_answered_question",
         "",
         _subgraph_asks_and_pauses,
-        f"read: it {_ASKS_AGAIN}|{_ANSWER_GOES_ASTRAY}",
+        f"read: it {_ASKS_AGAIN}|{_ANSWER_GOES_ASTRAY}|{_VAGUE}",
     ),
     KnownIssue(
         "retry_repeats_tasks",
         "",
         lambda run: any(work.tasks for work in _retried_late(run)),
-        f"{_ASKS_AGAIN}|{_RUNS_AGAIN}|a retry within one call|{_ANSWER_GOES_ASTRAY}",
+        f"{_ASKS_AGAIN}|{_RUNS_AGAIN}|a retry within one call|{_ANSWER_GOES_ASTRAY}|{_VAGUE}",
     ),
-    KnownIssue("topic_repeats_writes", "", _saves_a_topic_late, "`topic` is too long"),
+    KnownIssue("topic_repeats_writes", "", _saves_a_topic_late, f"`topic` is too long|{_VAGUE}"),
     KnownIssue(
         "join_remembers_abandoned_run",
         "",
