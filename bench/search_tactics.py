@@ -1,14 +1,13 @@
-"""Median runs to the first finding of each planted bug, with random moves and with guidance.
+"""Median runs to the first finding of each planted bug, the opening included.
 
     python bench/search_tactics.py [--shared FOLDER] [--seeds N] [--only GLOB]
 
-Run it from the repository's root. FOLDER holds `cases/` and `savers/`, each with its README.
+Run it from the repository's root. FOLDER holds `cases/`, with its README.
 """
 
 import argparse
 import itertools
 import math
-import re
 import statistics
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -25,14 +24,9 @@ from thawline.fuzz.config.plan import Plan
 from thawline.fuzz.config.target import Target, default_durabilities
 from thawline.fuzz.driver.runner import Runner
 from thawline.fuzz.driver.testbed import Stopped, Testbed, in_testbed
-from thawline.fuzz.savercheck import fixed_scenarios, scenarios
-from thawline.fuzz.savercheck.evaluator import StoreEvaluator, store_evaluator
 from thawline.fuzz.search.campaign import Campaign
 from thawline.fuzz.search.evaluator import GraphEvaluator
 from thawline.models.moves import DURABILITIES, Durability
-from thawline.models.store.scenario import Scenario
-from thawline.strategies.seeding import endless
-from thawline.strategies.store import serial_steps, tangles
 
 RUNS_MAX = 300
 _BUILT_IN = [
@@ -70,7 +64,7 @@ def graph_bugs(shared: Path | None) -> Iterator[tuple[str, Bug]]:
             yield f"case `{row.name}`", Bug(row.plan, row.anomaly, (row.durability,))
 
 
-def runs_on_graph(testbed: Testbed, runner: Runner, bug: Bug, sweeps: bool, seed: int) -> float:
+def runs_on_graph(testbed: Testbed, runner: Runner, bug: Bug, seed: int) -> float:
     evaluator = GraphEvaluator(testbed, runner, bug.plan)
     run, runs, hits = evaluator.run, itertools.count(1), []
 
@@ -83,36 +77,9 @@ def runs_on_graph(testbed: Testbed, runner: Runner, bug: Bug, sweeps: bool, seed
         return played, []
 
     evaluator.run = run_until_found
-    limits = Limits(seed, None, RUNS_MAX, durabilities=bug.durabilities, sweeps=sweeps)
+    limits = Limits(seed, None, RUNS_MAX, durabilities=bug.durabilities)
     Campaign(evaluator, limits, lambda event: None).run()
     return hits[0] if hits else math.inf
-
-
-def runs_on_saver(workers: StoreEvaluator, sweeps: bool, seed: int) -> float:
-    """The first three levels take turns. What stands for the sweep is each level's own order."""
-    traits = workers.traits
-    if sweeps:
-        sources = [
-            scenarios.store(traits, seed),
-            scenarios.concurrency(traits, seed),
-            scenarios.crashes(traits, seed, can_cut=True),
-        ]
-    else:
-        drawn = serial_steps(traits), tangles(traits, crashes=False), tangles(traits, crashes=True)
-        sources = [(steps for steps in endless(each, seed)) for each in drawn]
-    last_runs = [None] * len(sources)
-    for number in range(RUNS_MAX):
-        turn = number % len(sources)
-        trial = workers.attempt(Scenario(sources[turn].send(last_runs[turn]), workers.modes[0]))
-        last_runs[turn] = trial.run
-        if any(breach.finding.signature not in fixed_scenarios.KNOWN for breach in trial.breaches):
-            return number + 1
-    return math.inf
-
-
-def wrong_savers(shared: Path | None) -> list[Path]:
-    text = (shared / "savers" / "README.md").read_text() if shared else ""
-    return [shared / "savers" / f"{name}.py" for name in re.findall(r"\| `(\w+)` \| \w", text)]
 
 
 def median(runs: Callable[[int], float], seeds: int) -> float:
@@ -125,25 +92,15 @@ def median(runs: Callable[[int], float], seeds: int) -> float:
 
 
 def compare(testbed: Testbed, shared: Path | None, seeds: int, only: str) -> None:
-    table: list[list[float]] = []
-
-    def show(name: str, runs: Callable[[bool, int], float]) -> None:
-        table.append([median(partial(runs, sweeps), seeds) for sweeps in (False, True)])
-        cells = [f"{runs:g}" if runs < math.inf else f"> {RUNS_MAX}" for runs in table[-1]]
-        print(f"| {name} | {' | '.join(cells)} |", flush=True)
-
-    print("| Bug | Random | Guided |\n|---|---|---|")
+    medians = []
+    print("| Bug | Runs |\n|---|---|")
     for name, bug in graph_bugs(shared):
         if fnmatch(name, only):
             with testbed.runner(bug.plan) as runner:
-                show(name, partial(runs_on_graph, testbed, runner, bug))
-    for file in wrong_savers(shared):
-        if fnmatch(name := f"saver `{file.stem}`", only):
-            with store_evaluator(testbed, f"{file}:make") as workers:
-                show(name, partial(runs_on_saver, workers))
-    columns = [[min(runs, RUNS_MAX) for runs in column] for column in zip(*table, strict=True)]
-    means = [f"{statistics.geometric_mean(column):.1f}" for column in columns]
-    print(f"| Geometric mean, a miss as {RUNS_MAX} | {' | '.join(means)} |")
+                runs = median(partial(runs_on_graph, testbed, runner, bug), seeds)
+            print(f"| {name} | {f'{runs:g}' if runs < math.inf else f'> {RUNS_MAX}'} |", flush=True)
+            medians.append(min(runs, RUNS_MAX))
+    print(f"| Geometric mean, a miss as {RUNS_MAX} | {statistics.geometric_mean(medians):.1f} |")
 
 
 if __name__ == "__main__":

@@ -42,6 +42,8 @@ class Advanced:
     """Of the runs since the last such event."""
     first_runs: int = 0
     """How many undisturbed runs there have been, while those are all that runs."""
+    race_marks: tuple[int, ...] = ()
+    """Those that are new since the last such event."""
 
 
 @dataclass(frozen=True)
@@ -120,6 +122,8 @@ class Finished:
     """Of the app `generated`, those that shrinking tried included."""
     progress: tuple[tuple[float, int, int], ...] = ()
     """Seconds, distinct schedules and findings, at some moments of the search."""
+    race_progress: tuple[tuple[float, int, int], ...] = ()
+    """Seconds, races known and races tried, at the same moments."""
     shard: str | None = None
     fingerprints: frozenset[int] = frozenset()
     """Of the distinct schedules, so that those of several jobs can be counted together."""

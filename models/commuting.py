@@ -1,69 +1,98 @@
-"""Which steps of calls in different processes commute, judged by their gates."""
+"""Which steps of different calls commute, judged by what their gates read and write.
+
+A step is what a call does from one gate up to its next.
+"""
 
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass
 from enum import Flag, auto
 
 from thawline.models.gates import Gate
 
 
 class Touch(Flag):
-    """What some steps may do that another process could notice."""
+    """What some steps do that another call could notice."""
 
     NOTHING = 0
     READS_CHECKPOINTS = auto()
-    WRITES_CHECKPOINTS = auto()
+    PUBLISHES = auto()
+    """Makes rows of its own visible. Two such steps commute, since ids decide what the tip is."""
+    LOCKS_WRITES = auto()
+    """Takes or frees the rows of a task's writes, which a racing call writes too."""
+    MAKES_ID = auto()
+    READS_WORLD = auto()
+    """Runs the app's code, which may look at what effects have done."""
+    CHANGES_WORLD = auto()
     OWN_SQL = auto()
     """Statements outside any saver call: a guard's, a handler's or a node's."""
-    RUNS_NODES = auto()
-    EVERYTHING = READS_CHECKPOINTS | WRITES_CHECKPOINTS | OWN_SQL | RUNS_NODES
+    EVERYTHING = 127
 
 
-def touched_by(steps: Iterable[Gate | str]) -> Touch:
-    """A string is a fault, which may touch anything."""
-    touched = Touch.NOTHING
-    for step in steps:
-        touched |= _touch(step) if isinstance(step, Gate) else Touch.EVERYTHING
-    return touched
+_CONFLICTS = (
+    (Touch.READS_CHECKPOINTS, Touch.PUBLISHES),
+    (Touch.LOCKS_WRITES, Touch.LOCKS_WRITES),
+    (Touch.MAKES_ID, Touch.MAKES_ID),
+    (Touch.CHANGES_WORLD, Touch.CHANGES_WORLD | Touch.READS_WORLD),
+    (Touch.OWN_SQL, Touch.OWN_SQL),
+)
+_ANY_WRITE = Touch.READS_CHECKPOINTS | Touch.PUBLISHES | Touch.LOCKS_WRITES
 
 
-def _touch(gate: Gate) -> Touch:
-    if gate.kind == "saver" or gate.within:
-        writes = gate.writes or (gate.within and gate.within.writes)
-        return Touch.WRITES_CHECKPOINTS if writes else Touch.READS_CHECKPOINTS
-    if gate.kind == "sql" and gate.resource and "checkpoint" not in gate.resource:
-        return Touch.OWN_SQL
-    if gate.kind in ("node", "model", "effect"):
-        return Touch.RUNS_NODES
-    # A commit may end a transaction round a save, and an unknown statement may do anything.
-    return Touch.NOTHING if gate.kind == "reply" else Touch.EVERYTHING
+@dataclass(frozen=True)
+class Conflicts:
+    """The rules for one target."""
+
+    is_stock_saver: bool
+    """Each of its calls is one transaction, and each `put` has rows of its own."""
+    writes_files: bool
+    """Files have no gates, so any step of the app's code may then change them."""
+
+    def of_step(self, gate: Gate, following: Gate | None) -> Touch:
+        """`following` is the call's next gate, if that is known."""
+        touch = Touch.MAKES_ID if gate.makes_id else Touch.NOTHING
+        if following and following.within == gate.bare:
+            return touch  # Up to its first statement, nothing leaves the process.
+        if outer := gate.within or (gate if gate.kind == "saver" else None):
+            is_last = not (following and gate.within and following.within == outer)
+            return touch | self._of_saver(outer, gate, is_last)
+        if gate.kind in ("node", "model", "effect"):
+            changes = gate.kind == "effect" or self.writes_files
+            return touch | (Touch.CHANGES_WORLD if changes else Touch.READS_WORLD)
+        if gate.kind == "sql" and gate.resource and "checkpoint" not in gate.resource:
+            # A node goes on with its own code after the statement.
+            return (
+                touch
+                | Touch.OWN_SQL
+                | (Touch.CHANGES_WORLD if self.writes_files else Touch.NOTHING)
+            )
+        # A commit may end a transaction round a save, and an unknown statement may do anything.
+        return touch if gate.kind == "reply" and not self.writes_files else Touch.EVERYTHING
+
+    def _of_saver(self, call: Gate, statement: Gate, is_last: bool) -> Touch:
+        # A handler goes on once the graph has saved, and it may have no gate of its own.
+        after = Touch.CHANGES_WORLD if is_last and self.writes_files else Touch.NOTHING
+        if not (call.writes or statement.writes):
+            return Touch.READS_CHECKPOINTS | after
+        if not self.is_stock_saver or call.name not in ("put", "put_writes"):
+            return _ANY_WRITE | Touch.OWN_SQL | after
+        locks = Touch.LOCKS_WRITES if call.name == "put_writes" else Touch.NOTHING
+        return locks | after | (Touch.PUBLISHES if is_last else Touch.NOTHING)
+
+    def of_steps(self, steps: Iterable[Gate | str]) -> Touch:
+        """A string is a fault, or a step in the same process, whose globals no gate sees."""
+        touched = Touch.NOTHING
+        for step in steps:
+            touched |= self.of_step(step, None) if isinstance(step, Gate) else Touch.EVERYTHING
+        return touched
+
+    def leaves_no_trace(self, gate: Gate, following: Gate) -> bool:
+        """Whether a crash just after this step is the same as a crash just before it."""
+        lasting = Touch.PUBLISHES | Touch.CHANGES_WORLD | Touch.OWN_SQL | Touch.READS_WORLD
+        return not self.of_step(gate, following) & lasting
 
 
-def commutes(step: Gate, following: Gate, others: Touch) -> bool:
-    """Whether the step from the gate `step` to the gate `following` may swap with others' steps.
-
-    Any step may make a checkpoint, whose id comes from the clock and decides which one is the
-    tip. So next to calls that save, only a step that provably makes none commutes.
-    """
-    if _begins_saver_call(step, following):
-        return True
-    if Touch.WRITES_CHECKPOINTS in others:
-        return False
-    touch = _touch(step)
-    if touch is Touch.READS_CHECKPOINTS:
-        return True
-    if touch is Touch.WRITES_CHECKPOINTS:
-        return not others & (Touch.READS_CHECKPOINTS | Touch.RUNS_NODES)
-    if touch is Touch.RUNS_NODES:
-        return Touch.RUNS_NODES not in others
-    return others is Touch.NOTHING and step.kind != "chunk"
-
-
-def leaves_no_trace(step: Gate, following: Gate) -> bool:
-    """Whether a crash just after this step is the same as a crash just before it."""
-    return _begins_saver_call(step, following) or _touch(step) is Touch.READS_CHECKPOINTS
-
-
-def _begins_saver_call(step: Gate, following: Gate) -> bool:
-    """From a saver call's own gate to its first statement, nothing leaves the process."""
-    return following.within == replace(step, contested=False)
+def commute(one: Touch, other: Touch) -> bool:
+    return not any(
+        (one & first and other & second) or (one & second and other & first)
+        for first, second in _CONFLICTS
+    )

@@ -1,7 +1,7 @@
 """A gate is a point where a call can be held. Only this file knows how its label is spelt."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, TypeAlias, get_args
 
@@ -49,6 +49,8 @@ class Gate:
     """Counts the gates of one call that are otherwise alike."""
     contested: bool = False
     """Other work of the same call could go first."""
+    makes_id: bool = False
+    """The step from here to the next gate made a checkpoint's id."""
     is_http: bool = False
     of_store: bool = False
     """It stands for a whole batch of LangGraph's Store."""
@@ -72,6 +74,11 @@ class Gate:
                 words = [self.kind, self.operation, place]
         words += ["in", self.within.label] if self.within else []
         return " ".join(filter(None, words)) + f" #{self.occurrence}" * (self.occurrence > 1)
+
+    @property
+    def bare(self) -> "Gate":
+        """Without what only a run through it shows."""
+        return replace(self, contested=False, makes_id=False)
 
     @property
     def operation(self) -> str:

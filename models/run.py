@@ -30,6 +30,8 @@ class Run:
     trace: Trace
     program: Json
     thread_id: str = field(default="", compare=False)
+    starts: dict[int, int] = field(default_factory=dict)
+    """How long the trace was when each call started."""
     tool_reports: tuple[ToolsOffered | ToolLeft, ...] = ()
     checked_invariants: bool = False
     declared: frozenset[tuple[str, str]] = frozenset()

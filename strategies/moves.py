@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import islice, product
 
 from hypothesis import strategies as st
@@ -136,31 +135,12 @@ def setups(
     durabilities: Sequence[Durability],
     modes: Sequence[bool],
     programs: st.SearchStrategy[Json] | None = None,
-    conversations: Sequence[Json] = (None,),
-    pauses: Sequence[int] = (),
 ) -> st.SearchStrategy[Setup]:
-    """`modes` are the values that `use_async` may take, and `pauses` those of `pause_before`."""
+    """`modes` are the values that `use_async` may take."""
     return st.builds(
         Setup,
         durability=st.sampled_from(durabilities),
         use_async=st.sampled_from(modes),
         program=st.none() if programs is None else programs,
-        conversation=st.sampled_from(conversations),
-        pause_before=st.sampled_from([0] * (3 * len(pauses) or 1) + list(pauses)),
         variation=st.just(0) | st.integers(1, _VARIATIONS),
     )
-
-
-def draw_move(data: st.DataObject, options: Sequence[Move], view: View) -> Move:
-    """One of a rule's options. Gates inside SQL are many and seldom matter, so they share half."""
-    statements = {gate.label for gate in view.upcoming if gate.is_statement}
-    in_sql = tuple(isinstance(move, Disturb) and move.at in statements for move in options)
-    return options[data.draw(_places(in_sql))]
-
-
-@lru_cache(maxsize=1024)  # To make and validate a strategy costs more than to draw from it.
-def _places(in_sql: tuple[bool, ...]) -> st.SearchStrategy[int]:
-    groups: tuple[list[int], list[int]] = ([], [])
-    for place, is_sql in enumerate(in_sql):
-        groups[is_sql].append(place)
-    return st.one_of([st.sampled_from(group) for group in groups if group])

@@ -8,6 +8,7 @@ from dataclasses import replace
 from thawline.fuzz.config.limits import Limits
 from thawline.fuzz.config.plan import Plan
 from thawline.fuzz.coverage.graph import Coverage, Goal, Untested
+from thawline.fuzz.coverage.races import set_apart
 from thawline.fuzz.errors import UsageError
 from thawline.fuzz.events import Emit, Finished, Notice, SearchEvent, verdict_of
 from thawline.fuzz.words import counted
@@ -84,6 +85,7 @@ def _of_graph(name: str, end: Finished) -> Coverage:
 
     own = end.coverage or Coverage()
     coverage = replace(own, tested=set(map(placed, own.tested)), _wanted={})
+    coverage.race_marks = set_apart(own.race_marks, name)
     for one in own.untested if end.coverage else [Untested(Goal("search", name), end.reason)]:
         coverage.want(replace(one, goal=placed(one.goal), why=f"in {name}, {one.why}"))
     return coverage

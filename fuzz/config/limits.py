@@ -54,5 +54,3 @@ class Limits:
     """Enumerate the schedules within these, rather than draw them."""
     is_default: bool = False
     """The user gave no limit, so `seconds` yields to the floor: a slow machine takes longer."""
-    sweeps: bool = True
-    """Only a benchmark turns the opening and the sweep off, to show what they are worth."""

@@ -1,8 +1,9 @@
 """The coverage of a search on a graph."""
 
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, get_args
 
+from thawline.fuzz.coverage.races import known_and_tried
 from thawline.models.faults import Fault
 
 Kind: TypeAlias = Literal[
@@ -19,6 +20,9 @@ Kind: TypeAlias = Literal[
     "connection",
     "search",
 ]
+
+
+Source: TypeAlias = Literal["machine", "opening", "exhaustive"]
 
 
 @dataclass(frozen=True, order=True)
@@ -58,6 +62,11 @@ class Coverage:
     complete_runs: int = 0
     resumes: int = 0
     accepted_resumes: int = 0
+    race_marks: set[int] = field(default_factory=set)
+    runs_by_source: dict[Source, int] = field(
+        default_factory=lambda: dict.fromkeys(get_args(Source), 0)
+    )
+    """Without those of shrinking."""
     tested: set[Goal] = field(default_factory=set)
     _wanted: dict[str, Untested] = field(default_factory=dict)
     """What to say of each goal, should it stay untested."""
@@ -80,6 +89,9 @@ class Coverage:
     def merge(self, other: "Coverage") -> None:
         """Parts of a search are judged on their union. One may know that a goal is no gap."""
         excused = {key: one for key, one in self._wanted.items() if not one.is_gap}
+        runs = {
+            name: count + other.runs_by_source[name] for name, count in self.runs_by_source.items()
+        }
         for name, theirs in vars(other).items():
             ours = getattr(self, name)
             if isinstance(ours, str):
@@ -87,6 +99,12 @@ class Coverage:
             else:
                 setattr(self, name, ours + theirs if isinstance(ours, int) else ours | theirs)
         self._wanted |= excused
+        self.runs_by_source = runs
+
+    @property
+    def races(self) -> tuple[int, int]:
+        """How many are known, and how many of those were run in both orders."""
+        return known_and_tried(self.race_marks)
 
     def why_no_pass(self) -> str | None:
         gaps = [one for one in self.untested if one.is_gap]

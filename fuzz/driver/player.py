@@ -76,6 +76,7 @@ class Player:
         self.repeated: Collection[int] = ()
         """The calls that a later move sends again."""
         self.applied: list[Move] = []
+        self.starts: dict[int, int] = {}
         self.needed: set[Fault] = set()
         self._faults = frozenset(faults)
         self._running: int | None = None
@@ -125,7 +126,7 @@ class Player:
 
     def _start(self, move: Start, order: Order) -> None:
         self.world.in_flight[move.call] = InFlight(move.worker, unsent=order)
-        self._running = move.call
+        self._running, self.starts[move.call] = move.call, len(self.world.trace)
 
     @property
     def threads(self) -> list[Callers]:

@@ -12,7 +12,7 @@ from thawline.fuzz.driver.affinity import SharedCore
 from thawline.fuzz.driver.processes import Worker, WorkerLost, Zygote
 from thawline.fuzz.errors import UsageError
 from thawline.fuzz.postgres.database import Database
-from thawline.fuzz.protocol.control import Digest, Load, Ready
+from thawline.fuzz.protocol.control import Digest, Imported, Load, Ready
 from thawline.fuzz.redis.server import RedisServer
 from thawline.fuzz.sandbox.sandbox import Sandbox
 from thawline.strategies.moves import WORKERS
@@ -35,12 +35,14 @@ class Pool:
         on_secrets: Callable[[Mapping[str, str]], None],
     ) -> None:
         self.ready: Ready
-        self._template = load
+        self._first_load = load
         self.zygote = zygote
         self._database = database
         self._nursery = nursery
         self._workers: dict[str, Worker] = {}
         self._all: set[Worker] = set()
+        self._template: Worker | None = None
+        """A process that has imported the app, and forks the workers."""
         self._send_spare, self._spares = trio.open_memory_channel[Worker | Exception](8)
         self._spares_coming = 0
         self.load_seconds_max = _LOAD_SECONDS_MAX
@@ -56,13 +58,13 @@ class Pool:
         """A worker relies on files that an earlier run made, so each reset takes new workers."""
         self._loading_writes = False
         self._stopped_in_loads = 0
+        self._libraries: tuple[str, ...] = ()
         self._used: set[str] = set()
         self._loaded_in_run: set[str] = set()
 
     async def start(self) -> None:
         """Only the first worker creates tables: concurrent calls of `setup()` fail."""
         self._workers["A"], self.ready = await self._load(create_tables=True)
-        self.zygote.warm(self.ready.libraries)
         if self.sandbox:
             await self._load_missing()
             self.writes_files = self._loading_writes = self.sandbox.remember()
@@ -140,6 +142,7 @@ class Pool:
     async def renew(self) -> None:
         """Whatever ended one worker uninvited may have ended the others, and the spare."""
         await self.kill_all()
+        await self._end_template()
         if self._spares_coming:
             spare = await self._spares.receive()
             self._spares_coming -= 1
@@ -148,6 +151,7 @@ class Pool:
 
     async def close(self) -> None:
         self.core.release()
+        self.zygote.warm(self._libraries)  # For the next target, if there is one.
         for worker in list(self._all):
             with suppress(psycopg.Error):  # A server that has died holds no connections.
                 await self._end(worker)
@@ -155,7 +159,7 @@ class Pool:
     async def _end(self, worker: Worker) -> None:
         self._all.discard(worker)
         await worker.kill()
-        self._database.backends.disconnect(worker.tag, self._template.access.pooled)
+        self._database.backends.disconnect(worker.tag, self._first_load.access.pooled)
 
     async def _load_spare(self) -> None:
         try:
@@ -167,19 +171,43 @@ class Pool:
         finally:
             self.is_loading = False
 
+    async def _end_template(self) -> None:
+        template, self._template = self._template, None
+        if template:
+            await self._end(template)
+
     async def _load(self, create_tables: bool) -> tuple[Worker, Ready]:
-        tag = f"{self._template.tag}_w{next(_worker_numbers)}_"
-        worker = await self.zygote.fork(
-            tag, self.sandbox.confinement.view if self.sandbox else None
-        )
-        worker.on_secrets, worker.digest = self._on_secrets, self._digest
-        self._all.add(worker)
-        load = replace(self._template, tag=worker.tag, create_tables=create_tables)
         stopped_before = self.stopped_connections()
-        try:
-            ready = await worker.ask(load, self.load_seconds_max)
-        except WorkerLost as lost:
-            raise UsageError(f"the worker {lost} while it loads {load.target.app}") from None
+        if self.writes_files:  # An import may read what a run has written.
+            await self._end_template()
+        worker, ready = await self._start_worker(create_tables)
+        if isinstance(ready, Imported):
+            self._template = worker
+            worker, ready = await self._start_worker(create_tables)
         assert isinstance(ready, Ready)
+        if create_tables:
+            self._libraries = ready.libraries
         self._stopped_in_loads += self.stopped_connections() - stopped_before
         return worker, ready
+
+    async def _start_worker(self, create_tables: bool) -> tuple[Worker, object]:
+        tag = f"{self._first_load.tag}_w{next(_worker_numbers)}_"
+        worker = await self._fork(tag)
+        worker.on_secrets, worker.digest = self._on_secrets, self._digest
+        self._all.add(worker)
+        load = replace(
+            self._first_load, tag=tag, create_tables=create_tables, may_be_template=create_tables
+        )
+        try:
+            return worker, await worker.ask(load, self.load_seconds_max)
+        except WorkerLost as lost:
+            raise UsageError(f"the worker {lost} while it loads {load.target.app}") from None
+
+    async def _fork(self, tag: str) -> Worker:
+        if self._template:
+            with suppress(WorkerLost):
+                return await self._template.fork(tag)
+            await self._end_template()
+        self.zygote.warm(self._libraries)
+        self._libraries = ()
+        return await self.zygote.fork(tag, self.sandbox.confinement.view if self.sandbox else None)

@@ -6,6 +6,7 @@ import os
 import select
 import signal
 import socket
+import struct
 import subprocess
 import sys
 import tempfile
@@ -24,6 +25,7 @@ from thawline.fuzz.protocol.control import (
     Command,
     Digest,
     DigestWanted,
+    Imported,
     Progress,
     Ready,
     SecretsFound,
@@ -33,6 +35,7 @@ from thawline.fuzz.protocol.environment import WORKER_ENVIRONMENT
 
 _OUTPUT_BYTES_MAX = 1 << 20
 _READ_BYTES = 1 << 16
+_CREDENTIALS = struct.Struct("3i")
 _PRINTED_BYTES_MAX = 2000
 _BLOCKING_MILLISECONDS_MAX = 20
 
@@ -61,7 +64,7 @@ class Worker:
 
     async def ask(
         self, command: Command, seconds_max: float, may_block: bool = False
-    ) -> Ready | Progress:
+    ) -> Imported | Ready | Progress:
         """`may_block` if no other task has work: a trip through trio costs half of a short move."""
         try:
             deadline = trio.current_time() + seconds_max
@@ -82,8 +85,23 @@ class Worker:
             raise UsageError(answer.message)
         if isinstance(answer, Broken):
             raise InternalError(f"a worker failed:\n{answer.traceback}")
-        assert isinstance(answer, Ready | Progress)
+        assert isinstance(answer, Imported | Ready | Progress)
         return answer
+
+    async def fork(self, tag: str) -> "Worker":
+        """Of a template. Raises `WorkerLost`."""
+        ours, theirs = socket.socketpair()
+        ours.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, True)
+        with suppress(OSError), theirs:
+            socket.send_fds(self._channel, [b"\0"], [theirs.fileno()])
+        with trio.CancelScope(shield=True):
+            await trio.lowlevel.wait_readable(ours)
+        first, credentials, _, _ = ours.recvmsg(1, socket.CMSG_SPACE(_CREDENTIALS.size))
+        if not first:
+            ours.close()
+            raise WorkerLost("exits")
+        # Inside the private view a process knows only its id in there.
+        return Worker(_CREDENTIALS.unpack(credentials[0][2])[0], ours, tag)
 
     async def _send(self, command: Command, deadline: float) -> None:
         left = memoryview(COMMANDS.encode(command))
@@ -133,7 +151,7 @@ class Zygote:
 
     def warm(self, libraries: tuple[str, ...]) -> None:
         """Have these imported before the next fork, so that a crash is cheap to recover from."""
-        self._to_warm = libraries
+        self._to_warm += libraries
 
     async def fork(self, tag: str, view: tuple[int, str] | None) -> Worker:
         ours, theirs = socket.socketpair()

@@ -194,6 +194,7 @@ class Runner:
             trace=tuple(world.trace),
             program=job.setup.program,
             thread_id=world.thread_id,
+            starts=player.starts,
             tool_reports=tuple(world.recorder.tool_reports),
             checked_invariants=tail.checked_invariants,
             declared=frozenset(world.recorder.declared),

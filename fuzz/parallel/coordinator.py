@@ -141,7 +141,11 @@ class _Coordinator:
                 counts = self._runs, len(self._fingerprints), self._seconds()
                 first_runs = 0 if self._runs else message.first_runs
                 findings = len(self._totals.findings)
-                self._emit(Advanced(*counts, findings, message.shrinking, first_runs=first_runs))
+                self._emit(
+                    Advanced(
+                        *counts, findings, message.shrinking, (), first_runs, message.race_marks
+                    )
+                )
             case Found():
                 self._found(message)
             case Replayed() if self._totals.add_replay(message):

@@ -111,14 +111,18 @@ class _Sender:
         self._pipe = pipe
         self._sent_at = -math.inf
         self._fingerprints: list[int] = []
+        self._race_marks: list[int] = []
 
     def __call__(self, message: Message) -> None:
         if isinstance(message, Advanced):
             self._fingerprints += message.fingerprints
+            self._race_marks += message.race_marks
             if message.seconds < self._sent_at + _SECONDS_BETWEEN_ADVANCES:
                 return
-            message = replace(message, fingerprints=tuple(self._fingerprints))
-            self._sent_at, self._fingerprints = message.seconds, []
+            message = replace(
+                message, fingerprints=tuple(self._fingerprints), race_marks=tuple(self._race_marks)
+            )
+            self._sent_at, self._fingerprints, self._race_marks = message.seconds, [], []
         with suppress(BrokenPipeError):
             self._pipe.write(CODEC.encode(message))
             self._pipe.flush()

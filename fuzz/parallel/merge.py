@@ -9,6 +9,7 @@ from pathlib import Path
 from thawline.fuzz.cases.corpus import Corpus
 from thawline.fuzz.cases.store import read_case
 from thawline.fuzz.coverage.graph import Coverage, Untested
+from thawline.fuzz.coverage.races import marks_for
 from thawline.fuzz.errors import UsageError
 from thawline.fuzz.events import Finished, Found, Replayed, Verdict
 from thawline.fuzz.parallel.totals import Totals
@@ -76,12 +77,15 @@ def _add(totals: Totals, path: Path, report: SavedReport, folders: list[Path]) -
                 )
     if report.coverage:
         totals.add_coverage(Finished(report.verdict, coverage=_coverage(report.coverage)))
+        for source, runs in report.runs_by_source.items():
+            totals.coverage.runs_by_source[source] += runs
 
 
 def _coverage(saved: SavedCoverage) -> Coverage:
     questions = {("", number) for number in range(saved.questions)}  # Only their count is kept.
     coverage = Coverage(set(saved.nodes), questions, set(saved.effects), set(saved.faults))
     coverage.tested, coverage.plan = {one.goal for one in saved.tested}, saved.plan
+    coverage.race_marks = marks_for(saved.races.known, min(saved.races.tried, saved.races.known))
     for one in saved.untested:
         coverage.want(Untested(one.goal, one.why, one.gap))
     coverage.gates = coverage.complete_runs = len(saved.nodes)  # Only whether there were any.

@@ -68,6 +68,8 @@ class Load:
     confinement: Confinement | None = None
     reopens_saver: bool = False
     """Call a `--saver` factory again after a cut, as `gate` does."""
+    may_be_template: bool = False
+    """It may answer `Imported`, and then fork a worker for each socket that it is sent."""
     # As they are now: a test may have changed them since the zygote started.
     folder: str = field(default_factory=os.getcwd)
     environment: dict[str, str] = field(default_factory=lambda: dict(os.environ))
@@ -97,6 +99,11 @@ class AppTraits:
     """What calls get, if the user gave none."""
     is_service: bool = False
     """It is called over HTTP, and has a lifespan that may read and write as a worker starts."""
+
+
+@dataclass(frozen=True)
+class Imported:
+    """A template has imported the app. Each worker that it forks takes a `Load` of its own."""
 
 
 @dataclass(frozen=True)
@@ -258,6 +265,8 @@ class Digest:
 
 Command: TypeAlias = Load | Drive | Poll | Digest
 
-Answer: TypeAlias = Ready | SaverReady | Unusable | Broken | Progress | SecretsFound | DigestWanted
+Answer: TypeAlias = (
+    Imported | Ready | SaverReady | Unusable | Broken | Progress | SecretsFound | DigestWanted
+)
 COMMANDS: Codec[Command] = Codec(Command)
 ANSWERS: Codec[Answer] = Codec(Answer)

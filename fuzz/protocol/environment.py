@@ -4,6 +4,7 @@ HASH_SEED = "0"
 
 WORKER_ENVIRONMENT = {
     "PYTHONHASHSEED": HASH_SEED,
+    "OPENBLAS_NUM_THREADS": "1",  # NumPy would start threads, and no template can fork with those.
     "PYTHONUNBUFFERED": "1",
     "LANGSMITH_TRACING": "false",
     "LANGSMITH_TRACING_V2": "false",

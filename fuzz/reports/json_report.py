@@ -41,7 +41,9 @@ def as_json(summary: Summary) -> str:
     if end.shard:
         document["shard"] = end.shard
     if end.coverage:
+        document["runs_by_source"] = end.coverage.runs_by_source
         document["coverage"] = {
+            "races": dict(zip(("known", "tried"), end.coverage.races, strict=True)),
             "nodes": sorted(end.coverage.nodes),
             "questions": len(end.coverage.questions),
             "effects": sorted(end.coverage.effects),

@@ -7,7 +7,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from thawline.fuzz.coverage.graph import Goal, Kind
+from thawline.fuzz.coverage.graph import Goal, Kind, Source
 from thawline.fuzz.errors import UsageError
 from thawline.fuzz.events import Verdict
 from thawline.fuzz.files import read_json
@@ -55,7 +55,13 @@ class SavedGoal(_Part):
         return Goal(self.kind, self.name, self.place)
 
 
+class SavedRaces(_Part):
+    known: int = Field(0, ge=0, le=10**6)
+    tried: int = Field(0, ge=0, le=10**6)
+
+
 class SavedCoverage(_Part):
+    races: SavedRaces = SavedRaces(known=0, tried=0)
     untested: tuple[SavedGoal, ...] = ()
     tested: tuple[SavedGoal, ...] = ()
     plan: str = ""
@@ -74,6 +80,7 @@ class SavedReport(_Part):
     reason: str = ""
     seed: int | None = None
     runs: int = 0
+    runs_by_source: dict[Source, int] = Field(default_factory=dict)
     distinct_schedules: int = 0
     seconds: float = 0.0
     first_failure_seconds: float | None = None

@@ -32,6 +32,13 @@ def untested_rows(coverage: Coverage) -> list[tuple[str, str]]:
     ]
 
 
+def search_rows(coverage: Coverage) -> list[tuple[str, str]]:
+    (known, tried), sources = coverage.races, coverage.runs_by_source.items()
+    rows = [("Races", f"{tried} of {known} known were run in both orders")] * bool(known)
+    runs = ", ".join(f"{source} {count}" for source, count in sources if count)
+    return rows + [("Search runs", runs)] * bool(runs)
+
+
 def level_rows(coverage: SaverCoverage) -> Iterator[tuple[Level, LevelVerdict, str]]:
     for level, result in coverage.results.items():
         verdict, notes = coverage.judged(level)
@@ -106,7 +113,7 @@ class Summary:
                 ", ".join(f for f in idle if f not in allowed),
             ),
         ]
-        rows += untested_rows(coverage)
+        rows += search_rows(coverage) + untested_rows(coverage)
         rows += [
             ("Not fully judged", f"{counted(runs, 'run')} in which {reason}")
             for reason, runs in sorted(self.end.unknowns.items())

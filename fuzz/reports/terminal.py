@@ -25,7 +25,7 @@ from thawline.fuzz.events import (
     SearchStarted,
 )
 from thawline.fuzz.reports.failure import PLAIN_WIDTH, consequence, printable, report
-from thawline.fuzz.reports.summary import level_rows, untested_rows
+from thawline.fuzz.reports.summary import level_rows, search_rows, untested_rows
 from thawline.fuzz.words import counted
 from thawline.models.anomalies import Signature
 from thawline.models.faults import FAULTS
@@ -204,6 +204,8 @@ class Terminal:
         }
         said = [f"{name}: {', '.join(faults)}" for name, faults in groups.items() if faults]
         self.say(f"Faults {'; '.join(said)}")
+        for label, text in search_rows(coverage):
+            self.say(f"{label}: {text}")
 
 
 def _without_nulls(value: Json) -> Json:

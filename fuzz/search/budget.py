@@ -7,7 +7,7 @@ from thawline.fuzz.config.limits import Limits
 
 
 class Budget:
-    """Counts against the limits, and ends each source's turn."""
+    """Counts against the limits."""
 
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
@@ -17,7 +17,6 @@ class Budget:
         self.ends_at = self._began + (math.inf if limits.seconds is None else limits.seconds)
         """On the clock of `time.monotonic`."""
         self._runs_max = math.inf if limits.runs is None else limits.runs
-        self._turn_ends_at = 0.0
 
     def seconds(self) -> float:
         return time.monotonic() - self._began
@@ -27,9 +26,3 @@ class Budget:
 
     def has_runs_left(self) -> bool:
         return self.runs < self._runs_max
-
-    def begin_turn(self, runs: float) -> None:
-        self._turn_ends_at = min(self.runs + runs, self._runs_max)
-
-    def turn_is_over(self) -> bool:
-        return self.runs >= self._turn_ends_at

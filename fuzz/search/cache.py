@@ -7,9 +7,8 @@ from thawline.models.anomalies import Finding, Signature
 from thawline.models.faults import Fault
 from thawline.models.gates import Gate
 from thawline.models.history import CallEnded, Disturbed, EffectRan, Saved, Saving, TaskStarted
-from thawline.models.moves import Delete, Disturb, Move, Resume, Schedule, Thaw
+from thawline.models.moves import Delete, Disturb, Move, Schedule, Thaw
 from thawline.models.run import Run, Trace
-from thawline.models.values import canonical
 from thawline.models.view import View
 
 _NODES_MAX = 10_000  # About 20 MB.
@@ -34,8 +33,8 @@ class RunSummary:
     """Where each `Disturb` of the schedule struck, without `contested`, which a hold changes."""
     trace: Trace = ()
     """Empty unless the cache was asked to keep it."""
-    is_repeat: bool = field(default=False, compare=False)
-    """An earlier run had the same order of gates, and the same answers and findings."""
+    starts: dict[int, int] = field(default_factory=dict)
+    """How long the trace was when each call started."""
 
 
 @dataclass
@@ -51,7 +50,7 @@ class RunCache:
         self._root = _Node()
         self._nodes = 0
         self._keeps_traces = False
-        self._seen: set[int] = set()
+        self._foresees = True
         self._gates: dict[Gate, Gate] = {}
         """One object for all equal gates, to save memory."""
 
@@ -61,7 +60,7 @@ class RunCache:
     def get(self, schedule: Schedule) -> RunSummary | None:
         """None if it takes a run."""
         node = self._node(schedule)
-        if node.summary is None and not self._keeps_traces:
+        if node.summary is None and self._foresees:
             node.summary = self._foresee(schedule)
         return node.summary
 
@@ -86,13 +85,12 @@ class RunCache:
             schedule=Schedule(schedule.setup, (*plain.schedule.moves, last)),
             ending=(Thaw(plain.view.if_frozen.thawable[0]), *plain.ending),
             view=plain.view.if_frozen,
-            disturbed=(*plain.disturbed, replace(plain.view.gate(last), contested=False)),
+            disturbed=(*plain.disturbed, plain.view.gate(last).bare),
         )
 
-    def keep_traces(self) -> None:
-        self._keeps_traces = True
+    def keep_traces(self, foresees: bool = True) -> None:
+        self._keeps_traces, self._foresees = True, foresees
         self._forget()
-        self._seen.clear()
 
     def forget_if_large(self) -> bool:
         if is_large := self._nodes > _NODES_MAX:
@@ -108,14 +106,10 @@ class RunCache:
         first = RunSummary(
             schedule, played.ending, signatures, played.needed, outcome, None, futile
         )
-        answers = [r.answer for m in played.moves if isinstance(m, Resume) for r in m.replies]
-        given = frozenset(map(canonical, answers))
-        key = hash((setup.spelling, played.fingerprint, outcome, signatures, given))
         trace = played.trace if self._keeps_traces else ()
         struck = (one.gate for one in played.history.events if isinstance(one, Disturbed))
-        disturbed = tuple(replace(gate, contested=False) for gate in struck)
-        first = replace(first, disturbed=disturbed, trace=trace, is_repeat=key in self._seen)
-        self._seen.add(key)
+        disturbed = tuple(gate.bare for gate in struck)
+        first = replace(first, disturbed=disturbed, trace=trace, starts=played.starts)
         for spelt, view in reversed(list(enumerate(played.views))):
             upcoming = tuple(map(self._gates.setdefault, view.upcoming, view.upcoming))
             first = replace(

@@ -1,4 +1,4 @@
-"""One search on a graph: old cases, the opening, then the state machine and the sweep in turn."""
+"""One search on a graph: old cases, the opening, and then the state machine."""
 
 import itertools
 import math
@@ -12,7 +12,8 @@ from thawline.fuzz.config.guards import assumption
 from thawline.fuzz.config.limits import Bounds, Limits
 from thawline.fuzz.config.plan import Plan
 from thawline.fuzz.config.target import GENERATED, is_users
-from thawline.fuzz.coverage.graph import Coverage, Goal
+from thawline.fuzz.coverage.graph import Coverage, Goal, Source
+from thawline.fuzz.coverage.races import mark_of
 from thawline.fuzz.driver.testbed import Stopped, Testbed
 from thawline.fuzz.errors import Inconclusive, InternalError, SandboxLost, UsageError
 from thawline.fuzz.events import (
@@ -35,26 +36,18 @@ from thawline.fuzz.search.goals import add_run
 from thawline.fuzz.search.inference import Inference, StartAgain
 from thawline.fuzz.search.setups import Setups
 from thawline.fuzz.search.shrink.schedule import ScheduleShrinker
+from thawline.fuzz.search.sources.batches import Batches
 from thawline.fuzz.search.sources.exhaustive import Enumeration
-from thawline.fuzz.search.sources.machine import Batches
+from thawline.fuzz.search.sources.guidance import Guidance
 from thawline.fuzz.search.sources.old_cases import OldCases
 from thawline.fuzz.search.sources.opening import Opening
-from thawline.fuzz.search.sources.source import Source
-from thawline.fuzz.search.sources.sweep import Sweep
 from thawline.fuzz.words import counted
 from thawline.models.moves import Setup
+from thawline.models.races import races_in
 from thawline.models.run import Run
 from thawline.models.values import Json
 
-# The sweep finds most at first, and ever less as it goes outward, so batches grow.
-_RUNS_PER_BATCH = 12
-_BATCH_GROWTH = 2
-_RUNS_OF_FIRST_SWEEP = 16
-_RUNS_PER_SWEEP = 80
-# It is slow to combine several faults, which Hypothesis does freely. With one, it earns more runs.
-_RUNS_PER_SWEEP_OF_OVERLAP = 240
-_RUNS_PER_PROGRAM_BATCH = 400
-_IDLE_BATCHES_MAX = 4
+_IDLE_BATCHES_MAX = 25
 _GRACE_SECONDS = 2.0
 _LATE_SECONDS = 15.0
 
@@ -128,10 +121,13 @@ class Campaign:
         self._opening = Opening(evaluator, self._floor, self._coverage, limits.shard, faults)
         self._findings.approved = self._opening.approved
         self._setups: Setups
+        self._guidance = Guidance(limits.shard)
+        self._source: Source | None = None
+        """Of the runs that are being made. None for old cases."""
         self._harmless_tools: set[str] = set()
         self._plain: Sequence[Setup] = ()
         """What shrinking may try. None are known if time runs out in the undisturbed runs."""
-        evaluator.on_run = self._on_run
+        evaluator.on_run, evaluator.names_known_issues = self._on_run, True
 
     @property
     def _only_replays(self) -> bool:
@@ -139,7 +135,7 @@ class Campaign:
 
     @property
     def _has_one_graph(self) -> bool:
-        """The opening and the sweep need that, and so cannot serve drawn programs."""
+        """The opening needs that, and so cannot serve drawn programs."""
         return self._evaluator.plan.target.app != GENERATED
 
     def run(self) -> Finished:
@@ -193,55 +189,43 @@ class Campaign:
         inference.is_final = True
         self._setups = Setups(self._evaluator, self._limits, conversations)
         self._plain = self._setups.plain
-        if self._limits.sweeps and self._has_one_graph and not self._only_replays:
+        if self._has_one_graph and not self._only_replays:
             self._opening.begin(self._setups.listed(1))
 
     def _replay(self, until: float = math.inf) -> None:
+        self._source = None
         while not self._findings.has_enough() and self._budget.seconds() < until:
             if not self._old_cases.step():
                 return
 
     def _open(self) -> None:
         """Run what the opening has due. A search may show it more to race."""
+        self._source = "opening"
         while not self._findings.has_enough() and self._budget.has_runs_left():
             if not self._opening.step():
                 return
             if self._limits.findings or self._budget.seconds_left() > 0:
                 self._findings.pursue_all(at_least=self._opening.may_yet_find())
 
-    def _give_turn(self, source: Source, runs: float) -> None:
-        self._open()
-        self._budget.begin_turn(runs)
-        while not (self._findings.has_enough() or self._budget.turn_is_over()):
-            goes_on = source.step()
-            self._findings.pursue_all()
-            self._open()
-            if not goes_on:
-                return
-
     def _search(self) -> str:
         """Gives the reason, if it ends before its limits."""
-        evaluator, budget, shard = self._evaluator, self._budget, self._limits.shard
-        seed = shard.seed(self._limits.seed)
-        batches = Batches(evaluator, self._setups.drawn(), seed, budget, self._findings)
-        sweeps = self._limits.sweeps and self._has_one_graph
-        sweep = Sweep(evaluator, self._setups.listed() * sweeps, seed, shard)
-        only_overlap = set(evaluator.plan.faults) - {"other-thread"} == {"overlap"}
-        self._give_turn(sweep, _RUNS_OF_FIRST_SWEEP)
-        idle_batches, share = 0, _RUNS_PER_BATCH
-        while budget.has_runs_left() and not self._findings.has_enough():
+        evaluator, budget, findings = self._evaluator, self._budget, self._findings
+        seed = self._limits.shard.seed(self._limits.seed)
+        batches = Batches(evaluator, self._setups, self._guidance, seed, budget, findings)
+        idle_batches = 0
+        while budget.has_runs_left() and not findings.has_enough():
             if idle_batches == _IDLE_BATCHES_MAX:
                 return "the search finds no new schedule any more"
-            runs_before = budget.runs
-            if evaluator.cache.forget_if_large():
-                sweep.put_off_reruns()
-            self._give_turn(batches, share if self._has_one_graph else _RUNS_PER_PROGRAM_BATCH)
-            self._give_turn(sweep, _RUNS_PER_SWEEP_OF_OVERLAP if only_overlap else _RUNS_PER_SWEEP)
+            runs_before, self._source = budget.runs, "machine"
+            evaluator.cache.forget_if_large()
+            batches.step()
+            findings.pursue_all()
+            self._open()
             idle_batches = idle_batches + 1 if budget.runs == runs_before else 0
-            share = min(share + _BATCH_GROWTH, _RUNS_PER_SWEEP)
         return ""
 
     def _enumerate(self, bounds: Bounds) -> str:
+        self._source = "exhaustive"
         setups = self._setups.listed(len(self._limits.durabilities))
         enumeration = Enumeration(self._evaluator, setups, bounds)
         while enumeration.step():
@@ -287,7 +271,11 @@ class Campaign:
             self._coverage.tested.update(Goal("invariant", name) for name in names)
         if self._has_one_graph and not self._only_replays:
             self._opening.note(played, summary.schedule.setup)
-        self._budget.runs += findings.shrinking is None
+        marks = tuple(mark_of(*one) for one in races_in(played) if self._guidance.note_race(*one))
+        self._coverage.race_marks.update(marks)
+        if findings.shrinking is None:
+            self._budget.runs += 1
+            self._note_search_run(summary)
         for signature in summary.signatures:
             suspect = findings.waiting.get(signature)
             if isinstance(suspect, ScheduleShrinker):
@@ -296,7 +284,17 @@ class Campaign:
                 findings.add(
                     signature, ScheduleShrinker(evaluator, signature, summary, self._plain)
                 )
-        self._emit(findings.progress(evaluator.runs, evaluator.fingerprints, played.fingerprint))
+        progress = findings.progress(evaluator.runs, evaluator.fingerprints, played.fingerprint)
+        self._emit(replace(progress, race_marks=marks))
+
+    def _note_search_run(self, summary: RunSummary) -> None:
+        if self._source:
+            self._coverage.runs_by_source[self._source] += 1
+        if (
+            self._source == "opening"
+        ):  # The machine notes its own moves, also those that are cached.
+            self._guidance.note_moves(summary.schedule)
+        self._guidance.note_run(summary)
 
     def _remarks(self) -> Iterator[str]:
         evaluator, testbed = self._evaluator, self._evaluator.testbed

@@ -1,7 +1,7 @@
 """The queue of findings, for graphs and savers: mute, shrink, confirm, report."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from enum import IntEnum
 from pathlib import Path
@@ -100,12 +100,19 @@ class Findings:
     def pursue_all(self, at_least: Gravity = Gravity.NONE) -> None:
         """The gravest first. More may turn up while one is being shrunk."""
         while self.waiting and not self.has_enough():
-            gravest = min(
-                self.waiting, key=lambda one: (self._gravity(one), ANOMALIES.index(one.anomaly))
-            )
-            if self._gravity(gravest) > at_least:
+            gravest = self.gravest(self.waiting)
+            if gravest is None or self._gravity(gravest) > at_least:
                 return
             self.pursue(gravest)
+
+    def gravest(self, signatures: Iterable[Signature]) -> Signature | None:
+        """Of those that wait."""
+        waiting = filter(self.is_waiting, signatures)
+        return min(
+            waiting,
+            key=lambda one: (self._gravity(one), ANOMALIES.index(one.anomaly)),
+            default=None,
+        )
 
     def _gravity(self, signature: Signature) -> Gravity:
         if not signature.anomaly.endswith("-effect"):

@@ -9,12 +9,16 @@ from thawline.fuzz.config.limits import Limits
 from thawline.fuzz.config.target import GENERATED
 from thawline.fuzz.errors import UsageError
 from thawline.fuzz.search.evaluator import GraphEvaluator
+from thawline.fuzz.search.oracle.paths import moves_of
 from thawline.models.faults import needs_async
 from thawline.models.graph.program_json import to_json
-from thawline.models.moves import DURABILITIES, Setup
+from thawline.models.moves import DURABILITIES, Schedule, Setup
 from thawline.models.values import Json
 from thawline.strategies.moves import setups
 from thawline.strategies.programs import programs
+
+_PLAIN_SHARE = 2
+_PLAIN_SHARE_IF_ALONE = 5
 
 
 class Setups:
@@ -41,11 +45,23 @@ class Setups:
         return [replace(one, conversation=said) for one in plain for said in self._conversations]
 
     def drawn(self) -> st.SearchStrategy[Setup]:
-        evaluator, pauses = self._evaluator, range(0)
-        if evaluator.first_runs:  # A built-in app reads no clock, so no time need pass.
-            pauses = range(2, evaluator.serial_calls(self.listed(1)[0]) + 2)
-        drawn = programs().map(to_json) if evaluator.plan.target.app == GENERATED else None
-        return setups(self._durabilities, self._modes, drawn, self._conversations, pauses)
+        """Without a conversation. Mostly the plainest, since any other needs runs of its own."""
+        if self._evaluator.plan.target.app == GENERATED:
+            return setups(self._durabilities, self._modes, programs().map(to_json))
+        others = setups(self._durabilities, self._modes)
+        share = _PLAIN_SHARE if len(self.plain) > 1 else _PLAIN_SHARE_IF_ALONE
+        is_plain = st.sampled_from([True] * share + [False])
+        return is_plain.flatmap(lambda plain: st.just(self.plain[0]) if plain else others)
+
+    def beginnings(self) -> list[Schedule]:
+        """Each start of each undisturbed way through the graph. None for drawn programs."""
+        found: dict[str, Schedule] = {}
+        for setup in () if self._evaluator.plan.target.app == GENERATED else self.listed(1):
+            for moves in map(moves_of, self._evaluator.paths(setup).scripts):
+                for length in (*range(1, len(moves) + 1), 0):
+                    begun = Schedule(setup, moves[:length])
+                    found.setdefault(repr(begun), begun)
+        return list(found.values())
 
 
 def _modes(evaluator: GraphEvaluator) -> list[bool]:

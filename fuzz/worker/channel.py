@@ -28,3 +28,18 @@ def receive() -> Command | None:
 
 def send(answer: Answer) -> None:
     _socket.sendall(ANSWERS.encode(answer))
+
+
+def receive_socket() -> int | None:
+    """That of the next worker, for a template. None once the driver has gone."""
+    _, descriptors, _, _ = socket.recv_fds(_socket, 1, 1)
+    return descriptors[0] if descriptors else None
+
+
+def move_to(descriptor: int) -> None:
+    """The kernel tells the driver which process sent the first byte."""
+    _incoming.close()
+    _socket.close()
+    os.set_inheritable(descriptor, False)
+    attach(socket.socket(fileno=descriptor), _narration)
+    _socket.sendall(b"\0")

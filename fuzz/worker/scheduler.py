@@ -8,7 +8,7 @@ from thawline.fuzz.worker import channel
 from thawline.fuzz.worker.calls import Hold, LiveCall, reports
 from thawline.fuzz.worker.determinism import listeners, owners
 from thawline.fuzz.worker.determinism.baton import BATON
-from thawline.fuzz.worker.determinism.clock import WallClock
+from thawline.fuzz.worker.determinism.clock import WallClock, last_id_made
 from thawline.fuzz.worker.determinism.timers import timers_of
 from thawline.fuzz.worker.waits import Waits
 from thawline.models.faults import DISTURBANCES
@@ -41,6 +41,7 @@ class Scheduler:
         self._has_news = True
         """A server may have something for a listener."""
         self._naps = 0
+        self._last_id = last_id_made()
         self.narrates = False
         self.branch_order: tuple[str, ...] = ()
         self.passed: list[Gate] = []
@@ -49,6 +50,9 @@ class Scheduler:
     def step(self) -> bool:
         """Let one thing go on. False once the call has ended, waits or is at the wanted gate."""
         call = self._call
+        if self._last_id != (last_id := last_id_made()):
+            self._last_id = last_id
+            self.passed[-1:] = [replace(one, makes_id=True) for one in self.passed[-1:]]
         if self.reached:
             return False
         for name in list(call.lock_waits):

@@ -59,7 +59,10 @@ def _overview(summary: Summary) -> Iterator[Content]:
     progress, rows = summary.end.progress, [*summary.setting, *summary.coverage]
     if rows:
         facts = tag("section.card", definitions(rows))
-        yield tag("div.overview", facts, tag("section.card", plot(progress)) if progress else None)
+        plots = [plot(progress, "distinct schedules", "findings")] if progress else []
+        if races := summary.end.race_progress:
+            plots.append(plot(races, "races known", "races tried", one_scale=True))
+        yield tag("div.overview", facts, tag("section.card", plots) if plots else None)
     if summary.notices:
         yield tag("ul.notes", (tag("li", notice) for notice in summary.notices))
 

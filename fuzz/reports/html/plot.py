@@ -1,4 +1,4 @@
-"""Distinct schedules and findings over time."""
+"""Two counts over time, such as distinct schedules and findings."""
 
 import math
 from collections.abc import Sequence
@@ -10,10 +10,13 @@ from thawline.fuzz.reports.summary import duration
 _LEFT, _RIGHT, _TOP, _BOTTOM = 56, 490, 30, 170
 
 
-def plot(points: Sequence[tuple[float, int, int]]) -> Element:
+def plot(
+    points: Sequence[tuple[float, int, int]], left: str, right: str, one_scale: bool = False
+) -> Element:
+    """`left` and `right` name the counts. Each has its own axis, unless they share `one_scale`."""
     seconds_max = max(point[0] for point in points) or 1
-    schedules_max = _round_up(max(point[1] for point in points))
-    findings_max = _round_up(max(point[2] for point in points))
+    left_max = _round_up(max(point[1] for point in points))
+    right_max = left_max if one_scale else _round_up(max(point[2] for point in points))
 
     def x(seconds: float) -> str:
         return f"{_LEFT + (_RIGHT - _LEFT) * seconds / seconds_max:.1f}"
@@ -25,13 +28,13 @@ def plot(points: Sequence[tuple[float, int, int]]) -> Element:
         return tag(f"text.{kind}", text, x=x, y=y, text_anchor=anchor)
 
     origin = f"M{_LEFT} {_BOTTOM}"
-    schedules = "".join(f"L{x(at)} {y(count / schedules_max)}" for at, count, _ in points)
-    findings = "".join(f"H{x(at)}V{y(count / findings_max)}" for at, _, count in points)
+    line = "".join(f"L{x(at)} {y(count / left_max)}" for at, count, _ in points)
+    stairs = "".join(f"H{x(at)}V{y(count / right_max)}" for at, _, count in points)
     axes = [
         (
             tag("path.grid", d=f"M{_LEFT} {y(share)}H{_RIGHT}"),
-            label("schedules", f"{schedules_max * share:,.0f}", _LEFT - 8, y(share), "end"),
-            label("findings", f"{findings_max * share:,.0f}", _RIGHT + 8, y(share), "start"),
+            label("left", f"{left_max * share:,.0f}", _LEFT - 8, y(share), "end"),
+            label("right", f"{right_max * share:,.0f}", _RIGHT + 8, y(share), "start"),
             label("", duration(seconds_max * share), x(seconds_max * share), 188, "middle"),
         )
         for share in (0, 0.5, 1)
@@ -39,13 +42,13 @@ def plot(points: Sequence[tuple[float, int, int]]) -> Element:
     return tag(
         "svg.plot",
         axes,
-        label("schedules", "distinct schedules", _LEFT, 12, "start"),
-        label("findings", "findings", _RIGHT, 12, "end"),
-        tag("path.schedules", d=origin + schedules),
-        tag("path.findings", d=origin + findings),
+        label("left", left, _LEFT, 12, "start"),
+        label("right", right, _RIGHT, 12, "end"),
+        tag("path.left", d=origin + line),
+        tag("path.right", d=origin + stairs),
         viewBox="0 0 530 200",
         role="img",
-        aria_label="Distinct schedules and findings over time",
+        aria_label=f"{left.capitalize()} and {right} over time",
     )
 
 

@@ -61,7 +61,7 @@ def _step_of(gate: Gate) -> int | None:
 
 def _at_no_step(gate: Gate) -> Gate:
     within = gate.within and _at_no_step(gate.within)
-    return replace(gate, step=None, within=within, contested=False)
+    return replace(gate.bare, step=None, within=within)
 
 
 def _renamed(move: Move, gate: Gate | None, names: dict[str, str | None]) -> _Step | None:

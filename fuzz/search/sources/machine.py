@@ -1,192 +1,205 @@
-"""The Hypothesis state machine. After each move, the run so far is finished and judged."""
+"""The Hypothesis state machine: what callers and the world may do to a thread, and what must hold.
 
-import math
+After each move, the run so far is made on real workers, finished and judged.
+"""
+
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
-import hypothesis
-from hypothesis import Phase
 from hypothesis import strategies as st
-from hypothesis.errors import Unsatisfiable
-from hypothesis.stateful import (
-    RuleBasedStateMachine,
-    initialize,
-    precondition,
-    rule,
-    run_state_machine_as_test,
-)
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from thawline.fuzz.config.target import GENERATED
-from thawline.fuzz.search.budget import Budget
-from thawline.fuzz.search.cache import RunSummary
-from thawline.fuzz.search.evaluator import GraphEvaluator
-from thawline.fuzz.search.findings import Findings
-from thawline.models.anomalies import ANOMALIES, Signature
-from thawline.models.faults import DISTURBANCES
-from thawline.models.moves import Schedule, Setup, Start, calls_in
-from thawline.models.view import View
-from thawline.strategies import seeding
-from thawline.strategies.moves import Options, draw_move
+from thawline.fuzz.search.sources.example import Example, pick
+from thawline.models.anomalies import ANOMALIES, Anomaly
 
-_EXAMPLES_PER_BATCH = 40
-_STEPS_MAX = 9
-# A drawn program gets a few runs only, and a batch is long, since it starts with the smallest.
-_PROGRAMS_PER_BATCH = 150
-_STEPS_PER_PROGRAM = 3
-# Hypothesis does the coarse shrinking. Past this much work, the shrinker is quicker. A step that
-# the cache answers costs about a fortieth of a run.
-_SHRINK_RUNS_MAX = 25
-_STEPS_PER_RUN = 40
-# Calls beyond the serial run's. A start is always open, so unchecked they crowd out the faults.
-_SPARE_CALLS = (2, 1, 2, 1, 3, _STEPS_MAX)
+_OF_THE_LEDGER: tuple[Anomaly, ...] = ("duplicate-effect", "lost-effect", "unapproved-effect")
+_OF_THE_LINEAGE: tuple[Anomaly, ...] = ("forked-lineage", "lost-write", "broken-lineage")
 
 
 class Diverged(Exception):
     """A run departed from the model."""
 
-    def __init__(self, signature: Signature, summary: RunSummary) -> None:
-        super().__init__(signature)
-        self.signature = signature
-        self.summary = summary
-
 
 # Hypothesis tells failures apart by class, and so never shrinks one anomaly into another.
 _FAILURES = {anomaly: type(anomaly, (Diverged,), {}) for anomaly in ANOMALIES}
 
-Visit = Callable[[Schedule], tuple[RunSummary, Signature | None]]
-"""Judges a schedule, and says which of its findings to fail on, if any."""
 
-
-def _move_rule(name: str) -> Any:
-    def make_move(self: "ThreadMachine", data: st.DataObject) -> None:
-        assert self.view is not None
-        move = draw_move(data, self.options[name], self.view)
-        self.step_to(Schedule(self.schedule.setup, (*self.schedule.moves, move)))
-
-    make_move.__name__ = make_move.__qualname__ = "make_" + name.replace("-", "_")
-    return precondition(lambda self: name in self.options)(rule(data=st.data())(make_move))
+def _open_if(move: str) -> Callable[[Callable[..., None]], Any]:
+    """The precondition: such a move applies (see `needs` in `models/view.py`), and is promising."""
+    is_open = precondition(lambda machine: move in machine.example.options)
+    return lambda method: is_open(rule(data=st.data())(method))
 
 
 class ThreadMachine(RuleBasedStateMachine):
-    """Callers and faults round one thread. The faults in force decide which rules are open."""
+    """Callers and faults round one thread. A rule of a fault is open only if that is allowed."""
 
-    def __init__(
-        self, evaluator: GraphEvaluator, setups: st.SearchStrategy[Setup], visit: Visit
-    ) -> None:
+    def __init__(self, example: Example) -> None:
         super().__init__()
-        self.schedule = Schedule(Setup())
-        self.options: Options = {}
-        self.view: View | None = None
-        self._evaluator = evaluator
-        self._setups = setups
-        self._visit = visit
-        self._calls_max = math.inf
+        self.example = example
 
     @initialize(data=st.data())
-    def set_up(self, data: st.DataObject) -> None:
-        """Start somewhere along the serial run, or the first call would draw all the faults."""
-        setup = data.draw(self._setups)
-        serial = self.step_to(Schedule(setup)).ending
-        if setup.program is None:  # A drawn program gets too few steps for calls to crowd.
-            spare_calls = data.draw(st.sampled_from(_SPARE_CALLS))
-            self._calls_max = self._evaluator.serial_calls(setup) + spare_calls
-        length = data.draw(st.integers(min(1, len(serial)), len(serial)))
-        self.step_to(Schedule(setup, serial[:length]))
+    def begin(self, data: st.DataObject) -> None:
+        """One caller has made some calls, one after another. The last is still running."""
+        self.example.begin(data)
 
-    invoke = _move_rule("invoke")
-    resume = _move_rule("resume")
-    proceed = _move_rule("continue")
-    thaw = _move_rule("thaw")
-    other_thread = _move_rule("other-thread")
-    resend = _move_rule("resend")
-    expire = _move_rule("expire")
-    skew = _move_rule("skew")
-    heal = _move_rule("heal")
-    rewind = _move_rule("rewind")
-    update = _move_rule("update")
-    delete = _move_rule("delete")
+    @_open_if("invoke")
+    def invoke(self, data: st.DataObject) -> None:
+        """A caller sends an input: the next one, or one that left nothing behind."""
+        self._make("invoke", data)
 
-    @precondition(lambda self: not self.options)
+    @_open_if("resume")
+    def resume(self, data: st.DataObject) -> None:
+        """A caller answers questions that were shown, and that no finished call has answered."""
+        self._make("resume", data)
+
+    @_open_if("continue")
+    def proceed(self, data: st.DataObject) -> None:
+        """A caller sends `invoke(None)` to a thread that is not finished."""
+        self._make("continue", data)
+
+    @_open_if("freeze")
+    def freeze(self, data: st.DataObject) -> None:
+        """The running call is held at a gate, so that another can overtake it."""
+        self._make("freeze", data)
+
+    @_open_if("thaw")
+    def thaw(self, data: st.DataObject) -> None:
+        """A held call goes on."""
+        self._make("thaw", data)
+
+    @_open_if("delay")
+    def delay(self, data: st.DataObject) -> None:
+        """One operation of the running call waits while the rest of that call goes on."""
+        self._make("delay", data)
+
+    @_open_if("other-thread")
+    def other_thread(self, data: st.DataObject) -> None:
+        """`other-thread`: the next call on a second thread runs."""
+        self._make("other-thread", data)
+
+    @_open_if("resend")
+    def resend(self, data: st.DataObject) -> None:
+        """`retry`: an earlier resume, or an input that nothing has followed, comes again."""
+        self._make("resend", data)
+
+    @_open_if("crash")
+    def crash(self, data: st.DataObject) -> None:
+        """`crash`: the worker of the running call is killed at a gate."""
+        self._make("crash", data)
+
+    @_open_if("fail-before")
+    def fail_before_saving(self, data: st.DataObject) -> None:
+        """`saver-error`: a saver call raises, and does nothing."""
+        self._make("fail-before", data)
+
+    @_open_if("fail-after")
+    def fail_after_saving(self, data: st.DataObject) -> None:
+        """`saver-error`: a write takes effect, and then raises."""
+        self._make("fail-after", data)
+
+    @_open_if("expire")
+    def expire(self, data: st.DataObject) -> None:
+        """`lease-expiry`: an hour passes while a call is in flight."""
+        self._make("expire", data)
+
+    @_open_if("skew")
+    def skew(self, data: st.DataObject) -> None:
+        """`clock-skew`: a worker's clock is set off, while the thread has work to come."""
+        self._make("skew", data)
+
+    @_open_if("partition")
+    def partition(self, data: st.DataObject) -> None:
+        """`partition`: a worker is cut from the database, and its call is held."""
+        self._make("partition", data)
+
+    @_open_if("heal")
+    def heal(self, data: st.DataObject) -> None:
+        """`partition`: a worker that was cut off reaches the database again."""
+        self._make("heal", data)
+
+    @_open_if("drop")
+    def drop(self, data: st.DataObject) -> None:
+        """`partition`: a worker's connections are dropped while they are idle."""
+        self._make("drop", data)
+
+    @_open_if("fail")
+    def fail(self, data: st.DataObject) -> None:
+        """`effect-error`: an effect or a model call raises."""
+        self._make("fail", data)
+
+    @_open_if("lose-reply")
+    def lose_reply(self, data: st.DataObject) -> None:
+        """`effect-error`: a request takes effect, and its reply is lost."""
+        self._make("lose-reply", data)
+
+    @_open_if("stall")
+    def stall(self, data: st.DataObject) -> None:
+        """`slow`: an effect, a model call or a request does not answer, while timers run."""
+        self._make("stall", data)
+
+    @_open_if("cancel")
+    def cancel(self, data: st.DataObject) -> None:
+        """`cancel`: the task of an async call is cancelled."""
+        self._make("cancel", data)
+
+    @_open_if("disconnect")
+    def disconnect(self, data: st.DataObject) -> None:
+        """`cancel`: an AnyIO scope round an async call is cancelled, as when its client goes."""
+        self._make("disconnect", data)
+
+    @_open_if("drain")
+    def drain(self, data: st.DataObject) -> None:
+        """`drain`: the graphs of a worker are asked to stop after their present step."""
+        self._make("drain", data)
+
+    @_open_if("rewind")
+    def rewind(self, data: st.DataObject) -> None:
+        """`edit`: a run begins from an earlier checkpoint that has work left."""
+        self._make("rewind", data)
+
+    @_open_if("update")
+    def update(self, data: st.DataObject) -> None:
+        """`edit`: `update_state`, at the tip or at such a checkpoint."""
+        self._make("update", data)
+
+    @_open_if("delete")
+    def delete(self, data: st.DataObject) -> None:
+        """`edit`: a thread that has had a call is deleted."""
+        self._make("delete", data)
+
+    @_open_if("preempt")
+    def preempt(self, data: st.DataObject) -> None:
+        """`preempt`: a thread stops before an assignment, while the rest of its call goes on."""
+        self._make("preempt", data)
+
+    @_open_if("suspend")
+    def suspend(self, data: st.DataObject) -> None:
+        """`preempt`: a call is held before an assignment."""
+        self._make("suspend", data)
+
+    @precondition(lambda machine: not machine.example.options)
     @rule()
     def rest(self) -> None:
-        """The thread is finished, and Hypothesis wants some rule to be open."""
+        """Nothing is left to try here, and Hypothesis wants some rule to be open."""
 
-    def step_to(self, schedule: Schedule) -> RunSummary:
-        summary, failure = self._visit(schedule)
-        if failure is not None:
-            raise _FAILURES[failure.anomaly](failure, summary)
-        self.schedule, self.view = summary.schedule, summary.view
-        may_call = calls_in(summary.schedule.moves) < self._calls_max
-        self.options = {
-            rule: options
-            for rule, options in self._evaluator.options(summary).items()
-            if may_call or not isinstance(options[0], Start)
-        }
-        return summary
+    @invariant()
+    def ledger(self) -> None:
+        """Each effect ran as often as the accepted calls lead to, in some serial order."""
+        self._require(self.example.anomaly not in _OF_THE_LEDGER)
 
+    @invariant()
+    def lineage(self) -> None:
+        """The checkpoints are one unbroken line, and the tip descends from all that was saved."""
+        self._require(self.example.anomaly not in _OF_THE_LINEAGE)
 
-for _name in DISTURBANCES:
-    setattr(ThreadMachine, _name.replace("-", "_"), _move_rule(_name))
+    @invariant()
+    def results(self) -> None:
+        """Answers reach their questions, callers get what that order gives, and the thread ends."""
+        self._require(self.example.anomaly in (None, *_OF_THE_LEDGER, *_OF_THE_LINEAGE))
 
+    def _make(self, move: str, data: st.DataObject) -> None:
+        self.example.make(pick(data, self.example.options[move]))
 
-class _BatchOver(KeyboardInterrupt):
-    """Gets out of Hypothesis, which has no budget but a count of examples."""
-
-
-class Batches:
-    """Runs the state machine in seeded batches."""
-
-    def __init__(
-        self,
-        evaluator: GraphEvaluator,
-        setups: st.SearchStrategy[Setup],
-        seed: int,
-        budget: Budget,
-        findings: Findings,
-    ) -> None:
-        self._evaluator = evaluator
-        self._setups = setups
-        self._seed = seed
-        self._budget = budget
-        self._findings = findings
-        self._batch = 0
-        self._shrink_runs = 0.0
-        self._draws_programs = evaluator.plan.target.app == GENERATED
-
-    def step(self) -> bool:
-        """Up to the batch's next finding. With that muted, the same seed goes on from there."""
-        examples, steps = _EXAMPLES_PER_BATCH, _STEPS_MAX
-        if self._draws_programs:
-            examples, steps = _PROGRAMS_PER_BATCH, _STEPS_PER_PROGRAM
-        settings = seeding.settings(
-            max_examples=examples, stateful_step_count=steps, phases=(Phase.generate, Phase.shrink)
-        )
-
-        @hypothesis.seed(hash((self._seed, self._batch)))
-        def machine() -> ThreadMachine:
-            return ThreadMachine(self._evaluator, self._setups, self._visit)
-
-        self._shrink_runs = 0
-        with suppress(_BatchOver, Diverged, Unsatisfiable), seeding.without_local_constants():
-            run_state_machine_as_test(machine, settings=settings)  # type: ignore[arg-type]
-        if self._findings.shrinking is None:
-            self._batch += 1
-            return False
-        self._findings.pursue(self._findings.shrinking)
-        return True
-
-    def _visit(self, schedule: Schedule) -> tuple[RunSummary, Signature | None]:
-        evaluator, findings = self._evaluator, self._findings
-        if findings.shrinking:
-            self._shrink_runs += (not evaluator.cache.knows(schedule)) + 1 / _STEPS_PER_RUN
-            # Hypothesis loses the moves whenever it changes the program. The shrinker keeps them.
-            if self._draws_programs or self._shrink_runs >= _SHRINK_RUNS_MAX:
-                raise _BatchOver
-        elif self._budget.turn_is_over() and not evaluator.cache.holds(schedule):
-            raise _BatchOver
-        summary = evaluator.visit(schedule)
-        fresh = [signature for signature in summary.signatures if findings.is_waiting(signature)]
-        if findings.shrinking is None and fresh:
-            findings.shrinking = fresh[0]
-        return summary, findings.shrinking if findings.shrinking in fresh else None
+    def _require(self, holds: bool) -> None:
+        if not holds and self.example.anomaly:
+            raise _FAILURES[self.example.anomaly]

@@ -21,16 +21,13 @@ from thawline.fuzz.search.goals import (
     races_along,
 )
 from thawline.fuzz.search.oracle.paths import moves_of, questions_of
-from thawline.models.checks.branches import is_the_apps
 from thawline.models.checks.facts import Facts
 from thawline.models.faults import Fault
 from thawline.models.gates import Gate
 from thawline.models.moves import (
     Continue,
     Disturb,
-    Expire,
     Move,
-    OtherThread,
     Resume,
     Schedule,
     Setup,
@@ -41,8 +38,6 @@ from thawline.models.reference import Reference, Script
 from thawline.models.run import Run
 from thawline.models.view import needs
 
-_OTHER_ANSWERS_MAX = 8
-_WRITES_RACED_MAX = 12
 _NO_SECOND_CALL = "no second call can be sent; give the handlers a `proceed`, or --skip {}"
 
 
@@ -54,7 +49,6 @@ class _Rank(IntEnum):
     PATH = 2
     OTHER_RACE = 3
     FAULT = 4
-    BEYOND_THE_FLOOR = 5
 
 
 class Opening:
@@ -75,7 +69,7 @@ class Opening:
         self._faults = faults
         self._due: list[tuple[_Rank, int, Callable[[], object]]] = []
         self._numbers = itertools.count()
-        self._planned: set[tuple[Goal, str]] = set()
+        self._planned: set[Goal] = set()
         self._paths: list[Schedule] = []
         self.approved: set[str] = set()
         """The effects that follow an answer, with no model call in between."""
@@ -138,95 +132,23 @@ class Opening:
                     and all(one.kind != "model" for one in gates[:place])
                 ):
                     self.approved.add(gate.name)
-                if gate.kind == "effect" and self._is_first(goal, gate.task):
-                    self._plan_effect(goal, before, gate.label, gates[place + 1 : place + 2])
-                    self._plan_late_effect(before, gates[:place])
-                    self._plan_checks(before, gates[:place], gate.label)
-                self._plan_sharing(before, gate)
+                if gate.kind == "effect" and self._is_first(goal):
+                    self._plan_race(goal, before, gate.label)
+            first_node = next((gate for gate in gates if gate.kind == "node"), None)
             for question, _ in call.started.answers:
-                first_node = next((gate for gate in gates if gate.kind == "node"), None)
-                if first_node and self._is_first(goal := question_race(question), ""):
+                if first_node and self._is_first(goal := question_race(question)):
                     self._plan_race(goal, before, first_node.label)
-                    self._plan_expiry(before, first_node.label)
-                    if "overlap" in self._faults:
-                        disagree = partial(self._race_other_answers, before, first_node.label)
-                        self._add(_Rank.BEYOND_THE_FLOOR, disagree)
 
-    def _is_first(self, goal: Goal, task: str) -> bool:
-        is_first = (goal, task) not in self._planned
-        self._planned.add((goal, task))
+    def _is_first(self, goal: Goal) -> bool:
+        is_first = goal not in self._planned
+        self._planned.add(goal)
         return is_first
-
-    def _plan_effect(self, goal: Goal, before: Schedule, gate: str, following: list[Gate]) -> None:
-        self._plan_race(goal, before, gate)
-        self._plan_expiry(before, gate)
-        if self._evaluator.first_runs is None:
-            return
-        # The repeat comes in another second, minute and day, which a key must not depend on.
-        later = Schedule(replace(before.setup, pause_before=len(before.moves) + 1), before.moves)
-        if "overlap" in self._faults:
-            self._add(_Rank.BEYOND_THE_FLOOR, partial(self._race, later, gate))
-        elif "crash" in self._faults and following:
-            crashed = _then(later, Disturb("crash", following[0].label))
-            self._add(_Rank.BEYOND_THE_FLOOR, partial(self._evaluator.visit, crashed))
-
-    def _plan_sharing(self, before: Schedule, gate: Gate) -> None:
-        """Before each effect and write, let another thread or a parallel task go first."""
-        is_own_write = gate.is_statement and gate.writes and not gate.within
-        is_own_write &= gate.of_store or is_the_apps(gate)
-        if not (self._evaluator.first_runs and (is_own_write or gate.kind == "effect")):
-            return
-        if not self._is_first(
-            Goal("fault", "sharing", repr(before.setup.conversation)), gate.label
-        ):
-            return
-        if is_own_write and gate.contested:
-            delayed = _then(before, Disturb("delay", gate.label))
-            self._add(_Rank.BEYOND_THE_FLOOR, partial(self._evaluator.visit, delayed))
-        if "other-thread" in self._faults:
-            self._add(_Rank.BEYOND_THE_FLOOR, partial(self._race_other_thread, before, gate.label))
-
-    def _race_other_thread(self, before: Schedule, gate: str) -> None:
-        """In the same process, where the two may share a client too."""
-        first, calls = len(before.moves) + 1, len(self._evaluator.paths(before.setup).scripts[0])
-        others = (OtherThread(first + number, "A") for number in range(calls))
-        self._evaluator.visit(_then(before, Disturb("freeze", gate), *others))
-
-    def _plan_expiry(self, before: Schedule, gate: str) -> None:
-        """The same race, once a lock with a time limit no longer keeps the second call out."""
-        if {"overlap", "lease-expiry"} <= set(self._faults):
-            self._add(_Rank.BEYOND_THE_FLOOR, partial(self._race, before, gate, [Expire()]))
-
-    def _plan_late_effect(self, before: Schedule, earlier: list[Gate]) -> None:
-        """Once the node that set an effect off is saved, a second call no longer runs it."""
-        nodes = [place for place, gate in enumerate(earlier) if gate.kind == "node"]
-        if (
-            nodes
-            and "overlap" in self._faults
-            and any(g.kind == "reply" or g.name == "put" for g in earlier[nodes[-1] :])
-        ):
-            self._add(_Rank.OTHER_RACE, partial(self._race, before, earlier[nodes[-1]].label))
-
-    def _plan_checks(self, before: Schedule, earlier: list[Gate], effect: str) -> None:
-        """An app's own write may follow a check. Let a second call pass that check too."""
-        writes = [gate for gate in earlier if gate.is_statement and gate.writes and not gate.within]
-        for write in (
-            writes[:_WRITES_RACED_MAX]
-            if "overlap" in self._faults and self._evaluator.first_runs
-            else ()
-        ):
-            # Were the second call to finish, the first would find nothing left to do.
-            race = partial(self._race, before, write.label, then=[Disturb("freeze", effect)])
-            self._add(_Rank.BEYOND_THE_FLOOR, race)
 
     def _plan_race(self, goal: Goal, before: Schedule, gate: str) -> None:
         def race() -> None:
-            if goal not in self._tested:
-                if not self._race(before, gate):
-                    why = _NO_SECOND_CALL.format(goal.name)
-                    self._floor.want(goal, f"it was not raced in {goal.place}, since {why}")
-            elif goal.kind == "effect":  # Another node has it too.
-                self._add(_Rank.BEYOND_THE_FLOOR, partial(self._race, before, gate))
+            if goal not in self._tested and not self._race(before, gate):
+                why = _NO_SECOND_CALL.format(goal.name)
+                self._floor.want(goal, f"it was not raced in {goal.place}, since {why}")
 
         self._floor.want_race(goal)
         if "overlap" in self._faults:
@@ -234,44 +156,21 @@ class Opening:
             own = _Rank.OWN_APPROVED_RACE if goal.name in self.approved else _Rank.OWN_RACE
             self._add(own if is_own else _Rank.OTHER_RACE, race)
 
-    def _race(
-        self, before: Schedule, gate: str, meanwhile: Sequence[Move] = (), then: Sequence[Move] = ()
-    ) -> bool:
+    def _race(self, before: Schedule, gate: str) -> bool:
         """The plainest race of all: hold a call, and make it again. False if no call can be."""
-        held, last = _then(before, Disturb("freeze", gate), *meanwhile), before.moves[-1]
+        held, last = _then(before, Disturb("freeze", gate)), before.moves[-1]
         call = len(before.moves) + 1
         again = replace(last, call=call, worker="B") if isinstance(last, Resume) else None
-        summary = self._evaluator.visit(_then(held, again or Continue(call, "B"), *then))
+        summary = self._evaluator.visit(_then(held, again or Continue(call, "B")))
         if "overlap" in summary.needed:
             return True
         options = self._evaluator.options(summary)
         others = [options[rule][0] for rule in ("resume", "continue", "invoke") if rule in options]
-        return bool(others) and bool(self._evaluator.visit(_then(held, others[0], *then)))
-
-    def _race_other_answers(self, before: Schedule, gate: str) -> None:
-        """Callers who disagree send one step down two routes, which equal answers never do."""
-        held, last = _then(before, Disturb("freeze", gate)), before.moves[-1]
-        if not isinstance(last, Resume):
-            return
-        others = [
-            move
-            for move in self._evaluator.options(self._evaluator.visit(held)).get("resume", [])
-            if isinstance(move, Resume)
-            and (move.worker, move.by_id) == ("B", last.by_id)
-            and move.replies != last.replies
-        ]
-        for move in others[:_OTHER_ANSWERS_MAX]:
-            self._add(_Rank.BEYOND_THE_FLOOR, partial(self._evaluator.visit, _then(held, move)))
+        return bool(others) and bool(self._evaluator.visit(_then(held, others[0])))
 
     def _walk(self, path: Schedule, goals: set[Goal] | None) -> None:
-        """One that adds nothing to the floor can wait."""
-        is_known = goals is not None and all(
-            goal in self._tested or any(goal == planned for planned, _ in self._planned)
-            for goal in goals
-        )
-        if is_known:
-            self._add(_Rank.BEYOND_THE_FLOOR, partial(self._evaluator.visit, path))
-        else:
+        """One that adds nothing to the floor is left to the state machine."""
+        if goals is None or not goals <= self._tested | self._planned:
             self._evaluator.visit(path)
 
     def _fire(self, fault: Fault) -> None:
@@ -306,7 +205,11 @@ class Opening:
         if fault:
             moves = [m for ms in options.values() for m in ms if fault in (needs(m, view) or ())]
         kinds = [gate.kind for gate in view.upcoming]
-        start = next((kinds.index(kind) + 1 for kind in ("effect", "node") if kind in kinds), 0)
+        if fault == "other-thread":  # In one process, the two may share a client too.
+            moves.sort(key=lambda move: getattr(move, "worker", "") not in view.busy_workers)
+        start = next(
+            (kinds.index(kind) + bool(fault) for kind in ("effect", "node") if kind in kinds), 0
+        )
         later = {gate.label for gate in view.upcoming[start:]}
         return min(moves, key=lambda move: getattr(move, "at", None) not in later, default=None)
 

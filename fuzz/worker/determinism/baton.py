@@ -68,6 +68,14 @@ class Baton:
         return self._local.strand
 
     @property
+    def spare_threads(self) -> int:
+        return len(self._spare)
+
+    def forget_threads(self) -> None:
+        """After a fork, which only the calling thread survives."""
+        self._spare.clear()
+
+    @property
     def others_are_ready(self) -> bool:
         return bool(self._ready)
 

@@ -1,5 +1,6 @@
 """The worker's wall clock and randomness, which repeat from run to run."""
 
+import os
 import random
 import sys
 import uuid
@@ -19,6 +20,7 @@ _uuid_source = random.Random()
 def install() -> None:
     """Call before anything imports `uuid4` by name."""
     uuid.uuid4 = lambda: uuid.UUID(int=_uuid_source.getrandbits(128), version=4)
+    os.register_at_fork(after_in_child=_uuid_source.seed)  # An app may name its process by one.
 
 
 class WallClock:
@@ -47,6 +49,11 @@ class WallClock:
     def advance(self, seconds: float) -> None:
         self.now += seconds
         self._traveller.shift(seconds)
+
+
+def last_id_made() -> object:
+    """Changes whenever LangGraph makes a checkpoint's id."""
+    return vars(sys.modules["langgraph.checkpoint.base.id"])[_LAST_ID]
 
 
 def reseed(seed: str, variation: int) -> None:

@@ -1,6 +1,5 @@
 """The worker's connections to Postgres: their names, their lock waits, and cutting them."""
 
-import itertools
 import os
 import select
 import socket
@@ -61,12 +60,20 @@ class Link:
         self.sessions: WeakKeyDictionary[Any, Session] = WeakKeyDictionary()
         """By the driver's connection, or by its socket."""
         self._tag = tag
-        self._numbers = itertools.count()
+        self._names = 0
+
+    @property
+    def has_connected(self) -> bool:
+        return self._names > 0
+
+    def after_fork(self, tag: str) -> None:
+        self.backends, self._tag = Backends(self.access.direct_dsn), tag
 
     def new_name(self, error: type[Exception]) -> str:
         if not self.connected:
             raise error("thawline has cut this worker from the database")
-        return f"{self._tag}{next(self._numbers)}."
+        self._names += 1
+        return f"{self._tag}{self._names}."
 
     def libpq_options(
         self, conninfo: str, given: Mapping[str, Any], error: type[Exception]

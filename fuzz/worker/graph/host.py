@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from thawline.fuzz.config.target import is_users
 from thawline.fuzz.errors import UsageError
 from thawline.fuzz.protocol.control import Begin, Drive, Load, Progress, Ready
 from thawline.fuzz.protocol.graph import Order
+from thawline.fuzz.worker import template
 from thawline.fuzz.worker.calls import LiveCall, reports
 from thawline.fuzz.worker.confinement import open_files, own_sql, refusals
 from thawline.fuzz.worker.confinement.firewall import Network
@@ -43,9 +45,13 @@ class GraphHost(Host):
             if load.access.is_shared:
                 self.link.check_statement = own_sql.refuse
         with self._naming_refusals():
-            self._parts: LoadedParts = self.do(
-                False, lambda: LoadedParts(target, load.access, load.reopens_saver)
-            )
+            with (importing := template.Import()).watched():
+                parts = partial(LoadedParts, target, load.access, load.reopens_saver)
+                self._parts: LoadedParts = self.do(False, parts)
+            if load.may_be_template and importing.is_repeatable and not self.link.has_connected:
+                self.link.backends.close()
+                load = template.fork_workers()
+                self.link.after_fork(load.tag)
             modes = self._parts.savers.modes()
             with blamed_on(f"setting up --saver {target.saver} and --guard {target.guard}"):
                 assembly = self._assembly(Setup(use_async=modes[0]), load.create_tables)

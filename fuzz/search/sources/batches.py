@@ -1,0 +1,99 @@
+"""Runs the state machine in seeded batches. Between two, its guidance takes in what was learnt."""
+
+from contextlib import suppress
+
+import hypothesis
+from hypothesis import Phase
+from hypothesis.errors import Unsatisfiable
+from hypothesis.stateful import run_state_machine_as_test
+
+from thawline.fuzz.search.budget import Budget
+from thawline.fuzz.search.cache import RunSummary
+from thawline.fuzz.search.evaluator import GraphEvaluator
+from thawline.fuzz.search.findings import Findings
+from thawline.fuzz.search.setups import Setups
+from thawline.fuzz.search.sources.example import Example, Ground, ranked_options
+from thawline.fuzz.search.sources.guidance import Guidance
+from thawline.fuzz.search.sources.machine import Diverged, ThreadMachine
+from thawline.models.anomalies import Anomaly
+from thawline.models.moves import Schedule
+from thawline.strategies import seeding
+
+# After ten examples Hypothesis turns to small variations of earlier ones.
+_EXAMPLES = 8
+_STEPS_MAX = 9
+# A batch of drawn programs is long, since it starts with the smallest.
+_PROGRAMS = 150
+_STEPS_PER_PROGRAM = 5
+# Hypothesis does the first shrinking. Past this much work, the shrinker is quicker. A step that
+# the cache answers costs about a fortieth of a run.
+_SHRINK_RUNS_MAX = 15
+_STEPS_PER_RUN = 40
+
+
+class _BatchOver(KeyboardInterrupt):
+    """Gets out of Hypothesis, which has no budget but a count of examples."""
+
+
+class Batches:
+    """The source of all schedules past the opening."""
+
+    def __init__(
+        self,
+        evaluator: GraphEvaluator,
+        setups: Setups,
+        guidance: Guidance,
+        seed: int,
+        budget: Budget,
+        findings: Findings,
+    ) -> None:
+        self._evaluator = evaluator
+        self._guidance = guidance
+        self._setups = setups.drawn()
+        self._beginnings = setups.beginnings()
+        self._seed = seed
+        self._budget = budget
+        self._findings = findings
+        self._batch = 0
+        self._shrink_runs = 0.0
+
+    def step(self) -> None:
+        """One batch, up to its first finding."""
+        self._guidance.update()
+        self._batch, self._shrink_runs = self._batch + 1, 0
+        beginnings = [(self._best_rank(one), one) for one in self._beginnings]
+        ground = Ground(self._evaluator, self._guidance, self._setups, beginnings, self._visit)
+        examples, steps = (_EXAMPLES, _STEPS_MAX) if beginnings else (_PROGRAMS, _STEPS_PER_PROGRAM)
+        settings = seeding.settings(
+            max_examples=examples, stateful_step_count=steps, phases=(Phase.generate, Phase.shrink)
+        )
+
+        @hypothesis.seed(hash((self._seed, self._batch)))
+        def machine() -> ThreadMachine:
+            return ThreadMachine(Example(ground))
+
+        with suppress(_BatchOver, Diverged, Unsatisfiable), seeding.without_local_constants():
+            run_state_machine_as_test(machine, settings=settings)  # type: ignore[arg-type]
+        if self._findings.shrinking:
+            self._findings.pursue(self._findings.shrinking)
+
+    def _best_rank(self, schedule: Schedule) -> int:
+        if not self._evaluator.cache.holds(schedule):
+            return 0
+        ranked = ranked_options(self._evaluator, self._guidance, self._evaluator.visit(schedule))
+        return min((rank for rank, _ in ranked), default=10**6)
+
+    def _visit(self, schedule: Schedule) -> tuple[RunSummary, Anomaly | None]:
+        evaluator, findings = self._evaluator, self._findings
+        if findings.shrinking:
+            self._shrink_runs += (not evaluator.cache.knows(schedule)) + 1 / _STEPS_PER_RUN
+            # Hypothesis loses the moves whenever it changes the program. The shrinker keeps them.
+            if schedule.setup.program is not None or self._shrink_runs >= _SHRINK_RUNS_MAX:
+                raise _BatchOver
+        elif not self._budget.has_runs_left():
+            raise _BatchOver
+        summary = evaluator.visit(schedule)
+        if findings.shrinking is None:
+            findings.shrinking = findings.gravest(summary.signatures)
+        is_shown = findings.shrinking and findings.shrinking in summary.signatures
+        return summary, findings.shrinking.anomaly if findings.shrinking and is_shown else None
