@@ -56,9 +56,9 @@ def _with_a_rival(fault: Fault) -> tuple[Fault, ...]:
     return ("overlap", fault) if fault == "lease-expiry" else (fault,)
 
 
+ALL = tuple(fault for fault in FAULTS if fault != "preempt")
 GRID: dict[tuple[Fault, ...], list[Cell]] = {
-    faults: [Cell(guard, faults) for guard in GUARDS]
-    for faults in ((), *map(_with_a_rival, FAULTS))
+    faults: [Cell(guard, faults) for guard in GUARDS] for faults in ((), *map(_with_a_rival, ALL))
 }
 
 _TAKEOVER: tuple[Fault, ...] = ("overlap", "lease-expiry")
@@ -66,6 +66,7 @@ SEVEN: tuple[Fault, ...] = (
     *("overlap", "retry", "crash", "saver-error"),
     *("lease-expiry", "clock-skew", "partition"),
 )
+TEN = (*SEVEN, "other-thread", "slow", "drain")
 
 
 def _breaks(guard: str, faults: tuple[Fault, ...], contract: Contract, anomaly: Anomaly) -> Cell:
@@ -82,7 +83,7 @@ CLAIMS = [
     Cell("advisory-lock", ("overlap", "retry"), schedules=100, pgbouncer=True),
     Cell("checked-lease", ("overlap", "retry"), "linear", schedules=200),
     _breaks("checked-lease", _TAKEOVER, "linear", "lost-write"),
-    Cell("claim", FAULTS, "at-most-once", schedules=400, apps=("approval", "agent")),
+    Cell("claim", ALL, "at-most-once", schedules=400, apps=("approval", "agent")),
     Cell(
         "claim", SEVEN, "at-most-once", schedules=300, apps=("generated",), stops="duplicate-effect"
     ),
@@ -91,5 +92,5 @@ CLAIMS = [
     Cell("fence", ("overlap", "crash", "lease-expiry"), "linear", schedules=400),
     _breaks("fence", _TAKEOVER, "at-most-once", "duplicate-effect"),
     Cell("once", SEVEN, schedules=100, pgbouncer=True),
-    Cell("once", SEVEN, schedules=10_000),
+    Cell("once", TEN, schedules=10_000),
 ]

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 
-from guard_cells import APPS, CLAIMS, GRID, Cell
+from guard_cells import ALL, APPS, CLAIMS, GRID, Cell
 from guard_search import Result
 
 from thawline.fuzz.cases.store import read_case
 from thawline.fuzz.config.guards import GUARDS
-from thawline.models.faults import FAULTS, Fault
+from thawline.models.faults import Fault
 
 Results = Callable[[Cell], Result]
 
@@ -49,7 +49,7 @@ def _claim(cell: Cell) -> str:
 
 
 def _faults(faults: tuple[Fault, ...]) -> str:
-    return "`all`" if faults == FAULTS else f"`{','.join(faults) or 'none'}`"
+    return "`all`" if faults == ALL else f"`{','.join(faults) or 'none'}`"
 
 
 def _outcome(result: Result) -> str:

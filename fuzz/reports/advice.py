@@ -2,6 +2,7 @@
 
 from thawline.fuzz.cases.case import Case, GraphCase, SaverCase
 from thawline.models.anomalies import Anomaly
+from thawline.models.checks import reading_back, store, threads, updates
 from thawline.models.checks.effects import RERUN_AFTER_QUESTION
 
 _MEANINGS: dict[Anomaly, str] = {
@@ -15,6 +16,37 @@ _MEANINGS: dict[Anomaly, str] = {
     "state-mismatch": "A caller got a state that no serial order of the calls gives.",
     "stuck-thread": "The thread cannot be finished, even with every fault lifted.",
     "unexpected-error": "A call raised an error that the app does not raise on its own.",
+}
+
+
+_REMEDIES = {
+    RERUN_AFTER_QUESTION: (
+        "This is LangGraph's design, not a race. Move the effect below the node's last"
+        " interrupt(), into a node of its own, or into a @task."
+    ),
+    store.PARALLEL_TASKS: (
+        "The Store has no transactions. Give each task a key of its own, or let one later node"
+        " write what they all return."
+    ),
+    store.OTHER_THREAD: (
+        "A lock for each thread cannot stop this. Give each thread a key of its own, or lock the"
+        " item."
+    ),
+    threads.BOTH_FIRST: (
+        "A lock for each thread cannot stop this. Make the check and the change one step, as with"
+        " a conditional UPDATE or a unique key."
+    ),
+    updates.HANDOFF_DROPPED: (
+        "LangGraph passes on only one such Command in a step. Let the model call one of these"
+        " tools at a time, or hand off from a later node."
+    ),
+    f"{updates.ROUTE_DROPPED} by update_state": (
+        "update_state plans the next step from edges alone. Route with an edge, or pass as_node."
+    ),
+    reading_back.READ_DIFFERS: (
+        "A node may change its state in place, which is never saved. Return the change instead."
+        " Or the value does not survive the saver's serializer."
+    ),
 }
 
 
@@ -55,11 +87,8 @@ def remedy(case: Case) -> str | None:
     """What to change in the app, where the fault lies there."""
     if case.finding is None or isinstance(case, SaverCase):
         return None
-    if case.finding.cause == RERUN_AFTER_QUESTION:
-        return (
-            "This is LangGraph's design, not a race. Move the effect below the node's last"
-            " interrupt(), into a node of its own, or into a @task."
-        )
+    if known := [text for cause, text in _REMEDIES.items() if case.finding.cause.startswith(cause)]:
+        return known[0]
     if case.finding.anomaly == "misrouted-answer" and not case.faults:
         return (
             "LangGraph matches answers to questions by position. Ask the same questions in the"

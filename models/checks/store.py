@@ -11,6 +11,7 @@ from thawline.models.values import ANY, Json, canonical, matches
 
 SUBJECT = "store item "
 PARALLEL_TASKS = "parallel tasks read it, and one overwrites the other"
+OTHER_THREAD = "one thread overwrites the other"
 _RACING_CALLS = "racing calls read it, and one overwrites the other"
 
 

@@ -66,7 +66,7 @@ def check_threads_are_serial(
             continue
         due = first_leads.store.get(name)
         if name in sharing.overwritten:
-            yield store.finding("lost-write", name, "one thread overwrites the other", due, values)
+            yield store.finding("lost-write", name, store.OTHER_THREAD, due, values)
         elif not merely_saw:
             yield store.finding("state-mismatch", name, MIXED_UP, due, values)
 

@@ -10,7 +10,7 @@ from thawline.models.gates import Gate, GateKind
 from thawline.models.moves import Continue, Disturb, Reply, Resume, Thaw
 from thawline.models.reference import Question, Task
 from thawline.models.view import Landmark, View, needs
-from thawline.strategies.moves import Menu, draw_move
+from thawline.strategies.moves import Menu
 
 A, B = (Question(Task(0, name), 0, f"{name}?") for name in "ab")
 AT_REST = View(
@@ -99,4 +99,4 @@ def test_no_call_starts_on_a_cut_worker_or_while_one_waits_on_a_row():
 @given(st.data(), st.frozensets(st.sampled_from(FAULTS)), st.sampled_from([AT_REST, BUSY]))
 def test_a_drawn_move_needs_only_the_allowed_faults(data, faults, view):
     for offered in options(view, *faults).values():
-        assert needs(draw_move(data, offered, view), view) <= faults
+        assert needs(data.draw(st.sampled_from(offered)), view) <= faults

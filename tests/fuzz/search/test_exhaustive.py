@@ -8,7 +8,7 @@ from thawline.fuzz.config.target import Target
 from thawline.fuzz.errors import UsageError
 from thawline.fuzz.search.campaign import fuzz
 from thawline.fuzz.search.sources.exhaustive import Enumeration
-from thawline.models.commuting import Touch, commutes, leaves_no_trace, touched_by
+from thawline.models.commuting import Conflicts, commute
 from thawline.models.gates import Gate
 from thawline.models.moves import Resume, Setup
 
@@ -52,15 +52,21 @@ def test_a_lone_call_reaches_the_other_worker_for_one_preemption(workers, preemp
 
 
 def test_a_step_commutes_only_with_what_cannot_see_it():
+    rules = Conflicts(is_stock_saver=True, writes_files=False)
     put, get = Gate("saver", "put", "checkpoints", True), Gate("saver", "get_tuple", "checkpoints")
-    write, reply = Gate("sql", "COMMIT", writes=True, within=put), Gate("reply")
-    waiting = touched_by([Gate("sql", "SELECT", "pg_advisory_lock")])
-    reading = touched_by([get, Gate("sql", "SELECT", "checkpoints", within=get)])
-    assert commutes(write, reply, waiting) and not commutes(write, reply, reading)
-    assert not commutes(Gate("sql", "SELECT", "pg_advisory_unlock"), reply, waiting)
-    assert not commutes(Gate("node", task="pay", step=1), reply, Touch.WRITES_CHECKPOINTS)
-    assert leaves_no_trace(put, Gate("sql", "INSERT", "checkpoints", True, within=put))
-    assert not leaves_no_trace(write, reply)
+    insert = Gate("sql", "INSERT", "checkpoints", True, within=put)
+    commit, reply = Gate("sql", "COMMIT", writes=True, within=put), Gate("reply")
+    waiting = rules.of_steps([Gate("sql", "SELECT", "pg_advisory_lock")])
+    reading = rules.of_steps([get, Gate("sql", "SELECT", "checkpoints", within=get)])
+    assert commute(rules.of_step(commit, reply), waiting)
+    assert not commute(rules.of_step(commit, reply), reading)
+    assert commute(rules.of_step(insert, commit), reading)
+    assert not commute(Conflicts(False, False).of_step(insert, commit), reading)
+    assert not commute(rules.of_step(Gate("sql", "SELECT", "pg_advisory_unlock"), reply), waiting)
+    stamping = rules.of_step(Gate("node", task="pay", makes_id=True), reply)
+    assert commute(stamping, reading) and not commute(stamping, stamping)
+    assert not commute(rules.of_step(Gate("node"), reply), rules.of_steps(["same process"]))
+    assert rules.leaves_no_trace(put, insert) and not rules.leaves_no_trace(commit, reply)
 
 
 @pytest.mark.parametrize("text", ["", "callers=3", "calls=0", "depth=2", "faults=-1"])

@@ -1,17 +1,25 @@
 """Which schedules the search tries first, and which it puts off."""
 
+import inspect
+import re
 import sys
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
+from typing import get_args
 
 from hypothesis import strategies as st
 
 from support.runs import ASK, DELETION, RACE, answer
 from thawline.fuzz.config.limits import Limits
 from thawline.fuzz.config.plan import Plan
+from thawline.fuzz.config.shard import Shard
 from thawline.fuzz.config.target import Target
 from thawline.fuzz.search.campaign import fuzz
-from thawline.fuzz.search.sources.sweep import Sweep
-from thawline.models.moves import Disturb, Schedule, Setup, Thaw
+from thawline.fuzz.search.sources.guidance import Guidance
+from thawline.fuzz.search.sources.machine import ThreadMachine
+from thawline.models.faults import DISTURBANCES
+from thawline.models.gates import Gate
+from thawline.models.moves import Disturb, Move, Schedule, Setup, Thaw
+from thawline.models.races import Race
 from thawline.strategies.seeding import examples
 
 
@@ -19,13 +27,6 @@ def test_the_second_run_races_an_effect(testbed, tmp_path):
     limits = Limits(1, None, runs=2, corpus=tmp_path)
     end = fuzz(testbed, Plan(Target("approval"), "at-most-once"), limits, lambda event: None)
     assert [found.signature.anomaly for found in end.findings] == ["duplicate-effect"]
-
-
-def test_a_run_on_another_worker_is_a_repeat_and_one_with_another_answer_is_not(workers):
-    evaluator = workers.evaluator(Plan(Target("approval")))
-    runs = [(ASK, answer(2)), (ASK, answer(2, "B")), (ASK, answer(2, value="no"))]
-    repeats = [evaluator.visit(Schedule(Setup(), moves)).is_repeat for moves in runs]
-    assert repeats == [False, True, False]
 
 
 def test_the_call_that_was_just_frozen_is_not_offered_for_thawing(workers):
@@ -47,21 +48,49 @@ def test_a_delay_is_offered_unless_it_would_only_undo_the_last_one(workers):
     assert "put_writes of agent (step 1)" in delays(ASK, Disturb("delay", "put (step 0)"))
 
 
-def test_after_forgetting_new_schedules_go_before_those_that_have_run(workers):
-    def reruns(puts_off):
-        evaluator, ran = workers.evaluator(Plan(Target("approval"))), []
-        evaluator.on_run = lambda played, verdict: ran.append(verdict.schedule)
-        sweep = Sweep(evaluator, [Setup()], seed=1)
-        while len(ran) < 120:
-            sweep.step()
-        evaluator.cache._forget()
-        if puts_off:
-            sweep.put_off_reruns()
-        while len(ran) < 160:
-            sweep.step()
-        return sum(schedule in ran[:120] for schedule in ran[120:])
+def search(testbed, plan, runs, **limits):
+    return fuzz(testbed, plan, Limits(1, None, runs, **limits), lambda event: None)
 
-    assert 2 * reruns(puts_off=True) < reruns(puts_off=False)
+
+def test_the_machine_makes_most_runs_and_the_races_are_counted(testbed):
+    coverage = search(testbed, Plan(Target("approval", "claim"), "at-most-once"), 30).coverage
+    assert coverage.runs_by_source["opening"] <= 5 and sum(coverage.runs_by_source.values()) == 30
+    known, tried = coverage.races
+    assert 0 < tried < known
+
+
+def test_one_caller_has_no_race(testbed):
+    assert search(testbed, Plan(Target("approval"), faults=()), 6).coverage.races == (0, 0)
+
+
+def test_a_freeze_that_would_turn_a_race_round_ranks_first():
+    get, put = Gate("saver", "get_tuple", "checkpoints"), Gate("saver", "put", "checkpoints", True)
+    view = SimpleNamespace(upcoming=(get, put, Gate("reply")))
+    freezes = [Disturb("freeze", gate.label) for gate in view.upcoming]
+    guidance = Guidance(Shard())
+
+    def best():
+        guidance.update()
+        ranked = guidance.ranked(Schedule(Setup(), (ASK,)), view, freezes)
+        return [move.at for rank, move in ranked if rank == 0]
+
+    for is_reversed in (False, True):
+        guidance.note_race(Race("get_tuple", "put", False), is_reversed)
+    guidance.note_race(Race("put", "get_tuple", False), True)
+    assert best() == ["reply"]  # The rival has yet to read after that `put`.
+    guidance.note_race(Race("put", "get_tuple", False), False)
+    assert best() == []
+
+
+def test_each_kind_of_move_has_a_rule_with_a_docstring_and_a_precondition():
+    source = inspect.getsource(ThreadMachine)
+    kinds = {*DISTURBANCES, *(move.do for move in get_args(Move) if move is not Disturb)}
+    assert set(re.findall(r'@_open_if\("([\w-]+)"\)\n.*\n +"""', source)) == kinds
+
+
+def test_a_search_of_generated_programs_gets_to_a_fork(testbed):
+    end = search(testbed, Plan(Target("generated"), "linear"), 60, findings=1)
+    assert [one.signature.anomaly for one in end.findings if not one.known] == ["forked-lineage"]
 
 
 def test_what_a_seed_draws_does_not_depend_on_the_loaded_modules(tmp_path_factory, monkeypatch):

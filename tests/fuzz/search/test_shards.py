@@ -1,7 +1,8 @@
+from thawline.fuzz.config.limits import Limits
 from thawline.fuzz.config.plan import Plan
 from thawline.fuzz.config.shard import Shard
 from thawline.fuzz.config.target import Target
-from thawline.fuzz.search.sources.sweep import Sweep
+from thawline.fuzz.search.campaign import fuzz
 from thawline.models.moves import Invoke, Schedule, Setup
 
 
@@ -12,12 +13,8 @@ def test_each_schedule_belongs_to_one_job_of_one_shard():
         assert sum(job.owns(schedule) for job in jobs) == 1
 
 
-def test_shards_of_a_sweep_run_mostly_different_schedules(workers):
-    orders = []
-    for shard in Shard().split(2):
-        evaluator = workers.evaluator(Plan(Target("approval"), "at-most-once"))
-        sweep = Sweep(evaluator, [Setup()], 1, shard)
-        while evaluator.runs < 30 and sweep.step():
-            pass
-        orders.append(evaluator.fingerprints)
+def test_shards_run_mostly_different_schedules(testbed):
+    plan = Plan(Target("approval", "claim"), "at-most-once")
+    limits = [Limits(1, None, 30, shard=shard) for shard in Shard().split(2)]
+    orders = [fuzz(testbed, plan, one, lambda event: None).fingerprints for one in limits]
     assert len(orders[0] ^ orders[1]) > len(orders[0] & orders[1])
