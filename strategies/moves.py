@@ -38,7 +38,7 @@ _IN_FLIGHT_MAX = 4
 _JOINT_ANSWERS_MAX = 16
 
 _NEED_A_HELD_CALL = frozenset({"overlap", "lease-expiry", "other-thread"})
-_VARIATIONS = 99
+VARIATIONS = range(1, 100)
 
 Options = dict[str, list[Move]]
 
@@ -142,5 +142,5 @@ def setups(
         durability=st.sampled_from(durabilities),
         use_async=st.sampled_from(modes),
         program=st.none() if programs is None else programs,
-        variation=st.just(0) | st.integers(1, _VARIATIONS),
+        variation=st.just(0) | st.sampled_from(VARIATIONS),
     )

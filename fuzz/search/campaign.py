@@ -218,10 +218,10 @@ class Campaign:
                 return "the search finds no new schedule any more"
             runs_before, self._source = budget.runs, "machine"
             evaluator.cache.forget_if_large()
-            batches.step()
+            got_further = batches.step()
             findings.pursue_all()
             self._open()
-            idle_batches = idle_batches + 1 if budget.runs == runs_before else 0
+            idle_batches = 0 if got_further or budget.runs > runs_before else idle_batches + 1
         return ""
 
     def _enumerate(self, bounds: Bounds) -> str:
@@ -290,10 +290,6 @@ class Campaign:
     def _note_search_run(self, summary: RunSummary) -> None:
         if self._source:
             self._coverage.runs_by_source[self._source] += 1
-        if (
-            self._source == "opening"
-        ):  # The machine notes its own moves, also those that are cached.
-            self._guidance.note_moves(summary.schedule)
         self._guidance.note_run(summary)
 
     def _remarks(self) -> Iterator[str]:

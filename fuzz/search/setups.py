@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 
 from hypothesis import strategies as st
 
@@ -17,8 +18,7 @@ from thawline.models.values import Json
 from thawline.strategies.moves import setups
 from thawline.strategies.programs import programs
 
-_PLAIN_SHARE = 2
-_PLAIN_SHARE_IF_ALONE = 5
+_RANK_OF_ANOTHER_SETUP = 3
 
 
 class Setups:
@@ -44,23 +44,24 @@ class Setups:
         plain = self.plain[:first]
         return [replace(one, conversation=said) for one in plain for said in self._conversations]
 
-    def drawn(self) -> st.SearchStrategy[Setup]:
-        """Without a conversation. Mostly the plainest, since any other needs runs of its own."""
-        if self._evaluator.plan.target.app == GENERATED:
-            return setups(self._durabilities, self._modes, programs().map(to_json))
-        others = setups(self._durabilities, self._modes)
-        share = _PLAIN_SHARE if len(self.plain) > 1 else _PLAIN_SHARE_IF_ALONE
-        is_plain = st.sampled_from([True] * share + [False])
-        return is_plain.flatmap(lambda plain: st.just(self.plain[0]) if plain else others)
+    def with_programs(self) -> st.SearchStrategy[Setup]:
+        return setups(self._durabilities, self._modes, programs().map(to_json))
 
-    def beginnings(self) -> list[Schedule]:
-        """Each start of each undisturbed way through the graph. None for drawn programs."""
-        found: dict[str, Schedule] = {}
-        for setup in () if self._evaluator.plan.target.app == GENERATED else self.listed(1):
-            for moves in map(moves_of, self._evaluator.paths(setup).scripts):
-                for length in (*range(1, len(moves) + 1), 0):
+    def beginnings(self) -> list[tuple[Schedule, int]]:
+        """Each start of each undisturbed way through the graph, and its rank.
+
+        None for drawn programs.
+        """
+        found: dict[str, tuple[Schedule, int]] = {}
+        for plainest in () if self._evaluator.plan.target.app == GENERATED else self.listed(1):
+            for way, moves in enumerate(map(moves_of, self._evaluator.paths(plainest).scripts)):
+                for other, length in product(self.plain, (*range(1, len(moves) + 1), 0)):
+                    setup = replace(other, conversation=plainest.conversation)
+                    rank = (
+                        bool(way) + 2 * (not length) + _RANK_OF_ANOTHER_SETUP * (setup != plainest)
+                    )
                     begun = Schedule(setup, moves[:length])
-                    found.setdefault(repr(begun), begun)
+                    found.setdefault(repr(begun), (begun, rank))
         return list(found.values())
 
 

@@ -11,7 +11,14 @@ from thawline.models.checks.facts import Call, Facts, node_of, shown, times
 from thawline.models.checks.legal import LegalOutcomes
 from thawline.models.checks.orders import Legal
 from thawline.models.checks.state import fits_call, fits_read
-from thawline.models.history import ActedBeforeAsking, Answered, Asked, EffectRan, TaskStarted
+from thawline.models.history import (
+    ActedBeforeAsking,
+    Answered,
+    Asked,
+    Disturbed,
+    EffectRan,
+    TaskStarted,
+)
 from thawline.models.reference import Effect, Task
 from thawline.models.values import canonical, matches
 
@@ -35,9 +42,12 @@ def ledger(facts: Facts) -> list[Entry]:
     entries: list[Entry] = []
     began: dict[tuple[int, Task], int] = {}
     keys: set[tuple[int, str, str]] = set()
+    stalled: set[tuple[int, str]] = set()
     for index, event in enumerate(facts.history.events):
         if isinstance(event, TaskStarted):
             began[event.call, event.task] = index
+        elif isinstance(event, Disturbed) and event.how == "stall":
+            stalled.add((event.call, event.gate.name))
         elif isinstance(event, EffectRan):
             call = facts.calls[event.call]
             if event.key is not None:
@@ -45,7 +55,9 @@ def ledger(facts: Facts) -> list[Entry]:
                     continue
                 keys.add(key)
             execution = began.get((event.call, event.effect.task), call.start)
-            execution = index if event.is_retry else execution
+            # One that the app gave up waiting for may still land, beside the app's own retry.
+            is_retry = event.is_retry or (event.call, event.effect.name) in stalled
+            execution = index if is_retry else execution
             entries.append(Entry(index, call, execution, event.effect))
     return entries
 

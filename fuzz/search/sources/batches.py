@@ -12,16 +12,22 @@ from thawline.fuzz.search.cache import RunSummary
 from thawline.fuzz.search.evaluator import GraphEvaluator
 from thawline.fuzz.search.findings import Findings
 from thawline.fuzz.search.setups import Setups
-from thawline.fuzz.search.sources.example import Example, Ground, ranked_options
-from thawline.fuzz.search.sources.guidance import Guidance
+from thawline.fuzz.search.sources.example import FREE, Example, Ground
+from thawline.fuzz.search.sources.guidance import Guidance, Place, key_of
 from thawline.fuzz.search.sources.machine import Diverged, ThreadMachine
 from thawline.models.anomalies import Anomaly
 from thawline.models.moves import Schedule
 from thawline.strategies import seeding
+from thawline.strategies.moves import VARIATIONS
 
 # After ten examples Hypothesis turns to small variations of earlier ones.
 _EXAMPLES = 8
 _STEPS_MAX = 9
+# Each of these comes into use some batches after the one before, so that a search begins narrow.
+_SLACKS = (0, 0, 0, 0, 0, 1, 0, 0, 1, FREE, 2, FREE)
+_BATCHES_PER_SLACK = 2
+_BATCHES_PER_VARIATION = 3
+_BATCHES_PER_PAUSE = 5
 # A batch of drawn programs is long, since it starts with the smallest.
 _PROGRAMS = 150
 _STEPS_PER_PROGRAM = 5
@@ -49,20 +55,29 @@ class Batches:
     ) -> None:
         self._evaluator = evaluator
         self._guidance = guidance
-        self._setups = setups.drawn()
-        self._beginnings = setups.beginnings()
+        self._setups = setups.with_programs()
+        self._beginnings = [(one, Place(key_of(one), rank)) for one, rank in setups.beginnings()]
         self._seed = seed
         self._budget = budget
         self._findings = findings
         self._batch = 0
         self._shrink_runs = 0.0
 
-    def step(self) -> None:
-        """One batch, up to its first finding."""
-        self._guidance.update()
+    def step(self) -> bool:
+        """One batch, up to its first finding. False if it got to no new schedule."""
         self._batch, self._shrink_runs = self._batch + 1, 0
-        beginnings = [(self._best_rank(one), one) for one in self._beginnings]
-        ground = Ground(self._evaluator, self._guidance, self._setups, beginnings, self._visit)
+        batch, beginnings = self._batch, self._beginnings
+        variation = VARIATIONS[hash((self._seed, batch)) % len(VARIATIONS)]
+        ground = Ground(
+            self._evaluator,
+            self._guidance,
+            self._setups,
+            beginnings,
+            _SLACKS[: 1 + batch // _BATCHES_PER_SLACK] if beginnings else _SLACKS,
+            variation if batch % _BATCHES_PER_VARIATION == 0 else 0,
+            bool(self._evaluator.first_runs) and batch % _BATCHES_PER_PAUSE == 0,
+            self._visit,
+        )
         examples, steps = (_EXAMPLES, _STEPS_MAX) if beginnings else (_PROGRAMS, _STEPS_PER_PROGRAM)
         settings = seeding.settings(
             max_examples=examples, stateful_step_count=steps, phases=(Phase.generate, Phase.shrink)
@@ -76,12 +91,7 @@ class Batches:
             run_state_machine_as_test(machine, settings=settings)  # type: ignore[arg-type]
         if self._findings.shrinking:
             self._findings.pursue(self._findings.shrinking)
-
-    def _best_rank(self, schedule: Schedule) -> int:
-        if not self._evaluator.cache.holds(schedule):
-            return 0
-        ranked = ranked_options(self._evaluator, self._guidance, self._evaluator.visit(schedule))
-        return min((rank for rank, _ in ranked), default=10**6)
+        return self._guidance.update()
 
     def _visit(self, schedule: Schedule) -> tuple[RunSummary, Anomaly | None]:
         evaluator, findings = self._evaluator, self._findings

@@ -10,21 +10,18 @@ from hypothesis import strategies as st
 from thawline.fuzz.apps import known_issues
 from thawline.fuzz.search.cache import RunSummary
 from thawline.fuzz.search.evaluator import GraphEvaluator
-from thawline.fuzz.search.sources.guidance import Guidance
+from thawline.fuzz.search.sources.guidance import EXHAUSTED, Guidance, Option, Place, key_of
 from thawline.models.anomalies import Anomaly
-from thawline.models.moves import Disturb, Move, Schedule, Setup, Start, calls_in
-from thawline.strategies.moves import Options
+from thawline.models.moves import Disturb, Schedule, Setup, Start, calls_in
 
 Item = TypeVar("Item")
 
-# By how much a move's rank may trail the best. With the last, an example wanders freely.
-_FREE = 1000
-_SLACKS = (0, 0, 0, 0, 0, 0, 1, 1, 2, _FREE)
+FREE = EXHAUSTED
+"""The slack of an example that ignores the ranks."""
+
 # Calls beyond the serial run's. A start is always open, so unchecked they crowd out the faults.
 _SPARE_CALLS = (2, 2, 3, 9)
-_PAUSES = (False, False, False, False, True)
-# These change little until another move follows.
-_OPENERS = ("freeze", "suspend", "delay", "expire", "skew", "partition")
+_RANK_IN_A_PROGRAM = 2
 
 
 @cache
@@ -43,88 +40,79 @@ class Ground:
     evaluator: GraphEvaluator
     guidance: Guidance
     setups: st.SearchStrategy[Setup]
-    beginnings: Sequence[tuple[int, Schedule]]
-    """Calls in a row, each with the best rank of a move after them. A drawn program has none."""
+    """Each with a drawn program."""
+    beginnings: Sequence[tuple[Schedule, Place]]
+    """Calls in a row. A drawn program has none."""
+    slacks: Sequence[int]
+    """By how much the rank of an example may trail the best."""
+    variation: int
+    pauses: bool
+    """Whether a repeat comes in another second, minute and day, which a key must not depend on."""
     visit: Callable[[Schedule], tuple[RunSummary, Anomaly | None]]
     """Judges a schedule, and says what to fail with, if anything."""
 
 
-def ranked_options(
-    evaluator: GraphEvaluator, guidance: Guidance, summary: RunSummary
-) -> list[tuple[int, Move]]:
-    view, options = summary.view, evaluator.options(summary).values()
-    return [
-        one for moves in options if view for one in guidance.ranked(summary.schedule, view, moves)
-    ]
-
-
 class Example:
-    """It ends once an untried move has shown nothing new, so that shallow schedules come first."""
+    """It ends where no move leads on to an untried schedule within its rank."""
 
     def __init__(self, ground: Ground) -> None:
-        self.options: Options = {}
+        self.options: dict[str, list[Option]] = {}
         self.anomaly: Anomaly | None = None
         self._ground = ground
         self._summary: RunSummary
-        self._slack = self._calls_max = 0
-        self._pauses = False
+        self._rank_max = 0
+        self._calls_max = EXHAUSTED
 
     def begin(self, data: st.DataObject) -> None:
         ground, evaluator = self._ground, self._ground.evaluator
-        self._slack, setup = pick(data, _SLACKS), data.draw(ground.setups)
-        if ground.beginnings:
-            best = min(rank for rank, _ in ground.beginnings)
-            begun = pick(
-                data, [one for rank, one in ground.beginnings if rank <= best + self._slack]
-            )
-            schedule = Schedule(replace(setup, conversation=begun.setup.conversation), begun.moves)
-            self._calls_max = evaluator.serial_calls(begun.setup) + pick(data, _SPARE_CALLS)
-            self._pauses = bool(evaluator.first_runs) and pick(data, _PAUSES)
-        else:
-            self._step_to(Schedule(setup))
-            serial = self._summary.ending
-            if self.anomaly or not serial or self._meets_known_issue():
-                return
+        slack = pick(data, ground.slacks)
+        if not ground.beginnings:
+            return self._begin_program(data, slack)
+        promises = [ground.guidance.promise(place) for _, place in ground.beginnings]
+        self._rank_max = min(promises) + slack
+        fitting = [
+            one
+            for one, rank in zip(ground.beginnings, promises, strict=True)
+            if rank <= self._rank_max
+        ]
+        schedule, place = pick(data, fitting)
+        if self._rank_max >= FREE:
+            self._calls_max = evaluator.serial_calls(schedule.setup) + pick(data, _SPARE_CALLS)
+        return self._step_to(schedule, place)
+
+    def _begin_program(self, data: st.DataObject, slack: int) -> None:
+        setup = data.draw(self._ground.setups)
+        self._summary, self.anomaly = self._ground.visit(Schedule(setup))
+        serial, self._rank_max = self._summary.ending, _RANK_IN_A_PROGRAM + slack
+        if serial and not (self.anomaly or self._meets_known_issue()):
             schedule = Schedule(setup, serial[: 1 + pick(data, range(len(serial)))])
-            self._calls_max = _FREE
-        self._step_to(schedule)
-        self._offer()
+            self._step_to(schedule, Place(key_of(schedule), 0))
 
-    def make(self, move: Move) -> None:
-        guidance, before, view = self._ground.guidance, self._summary.schedule, self._summary.view
+    def make(self, option: Option) -> None:
+        ground, before, view = self._ground, self._summary.schedule, self._summary.view
         assert view is not None
-        setup, moves = before.setup, (*before.moves, move)
-        # The repeat comes in another second, minute and day, which a key must not depend on.
-        has_broken_off = any(isinstance(one, Disturb) for one in moves) and move.do not in _OPENERS
-        if self._pauses and has_broken_off and not setup.pause_before:
-            setup = replace(setup, pause_before=view.next_call)
-        guidance.note_moves(Schedule(setup, moves), since=max(len(before.moves) - 1, 0))
-        self._step_to(Schedule(setup, moves))
-        is_dull = guidance.is_untried(before, move) and not guidance.is_new_outcome(self._summary)
-        # A call that a lease kept out may get in once that has expired.
-        awaits_expiry = isinstance(move, Start) and move.call in self._summary.futile
-        awaits_expiry &= "expire" in self.options and not any(one.do == "expire" for one in moves)
-        goes_on = not is_dull or move.do in _OPENERS or self._slack == _FREE
-        self.options = {}
-        if goes_on or awaits_expiry:
-            self._offer(only=None if goes_on else "expire")
+        (move, place), setup = option, before.setup
+        moves = (*before.moves, move)
+        # A run for the way there is saved if only the last move brings a change of setup.
+        if not place.awaits_follower and ground.guidance.is_untried(place):
+            setup = replace(setup, variation=ground.variation or setup.variation)
+            is_repeat = any(isinstance(one, Disturb) for one in moves)
+            if ground.pauses and is_repeat and not setup.pause_before:
+                setup = replace(setup, pause_before=view.next_call)
+        self._step_to(Schedule(setup, moves), place)
 
-    def _step_to(self, schedule: Schedule) -> None:
+    def _step_to(self, schedule: Schedule, place: Place) -> None:
+        evaluator, guidance = self._ground.evaluator, self._ground.guidance
         self._summary, self.anomaly = self._ground.visit(schedule)
+        self.options = {}
+        if self._meets_known_issue():
+            return
+        may_call = calls_in(schedule.moves) < self._calls_max
+        rules = evaluator.options(self._summary).values()
+        for option in guidance.visit(place, self._summary, rules):
+            is_promising = guidance.promise(option.place) <= self._rank_max
+            if is_promising and (may_call or not isinstance(option.move, Start)):
+                self.options.setdefault(option.move.do, []).append(option)
 
     def _meets_known_issue(self) -> bool:
         return any(one.subject == known_issues.SUBJECT for one in self._summary.signatures)
-
-    def _offer(self, only: str | None = None) -> None:
-        may_call = calls_in(self._summary.schedule.moves) < self._calls_max
-        ranked = [
-            (rank, move)
-            for rank, move in ranked_options(
-                self._ground.evaluator, self._ground.guidance, self._summary
-            )
-            if (may_call or not isinstance(move, Start)) and only in (None, move.do)
-        ]
-        best = min((rank for rank, _ in ranked), default=0)
-        for rank, move in () if self._meets_known_issue() else ranked:
-            if rank <= best + self._slack:
-                self.options.setdefault(move.do, []).append(move)

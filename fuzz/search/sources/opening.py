@@ -27,6 +27,7 @@ from thawline.models.gates import Gate
 from thawline.models.moves import (
     Continue,
     Disturb,
+    Invoke,
     Move,
     Resume,
     Schedule,
@@ -170,6 +171,9 @@ class Opening:
 
     def _walk(self, path: Schedule, goals: set[Goal] | None) -> None:
         """One that adds nothing to the floor is left to the state machine."""
+        if goals is None:  # The ending makes the last turn's calls, and one run stands for each.
+            last_turn = max(at for at, move in enumerate(path.moves) if isinstance(move, Invoke))
+            self._evaluator.visit(Schedule(path.setup, path.moves[: last_turn + 1]))
         if goals is None or not goals <= self._tested | self._planned:
             self._evaluator.visit(path)
 

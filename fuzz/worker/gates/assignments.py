@@ -7,12 +7,14 @@ import dis
 import os
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from types import CodeType
 from typing import Any
 
 from thawline.fuzz.worker.calls import gate, gated_call
 from thawline.fuzz.worker.determinism.baton import BATON
 from thawline.fuzz.worker.importing import is_own_file
+from thawline.fuzz.worker.places import current_namespace, task_id
 from thawline.models.gates import Gate
 
 _TOOL = 4  # No debugger, profiler or coverage tool has this number.
@@ -61,10 +63,14 @@ def _reached(code: CodeType, offset: int) -> Any:
     if (point := _points[code].get(offset)) is None:
         return _monitoring.DISABLE
     call = gated_call()
-    if call is None or BATON.strand is None or call.arrivals[point] >= _OCCURRENCES_MAX:
+    if call is None or BATON.strand is None:
         return None
     # LangGraph's objects belong to one call. The app's may be shared with any.
-    if _RUNTIME in code.co_filename and not (call.holds or BATON.others_are_ready):
+    if _RUNTIME not in code.co_filename:
+        point = replace(point, task=call.place_of(task_id(current_namespace()))[0])
+    elif not (call.holds or BATON.others_are_ready):
+        return None
+    if call.arrivals[point] >= _OCCURRENCES_MAX:
         return None
     if is_wanted(call.next_at(point)):
         gate(point)

@@ -8,6 +8,7 @@ from thawline.fuzz.cases.store import write_case
 from thawline.fuzz.cases.tree import drawn
 from thawline.fuzz.cases.versions import versions
 from thawline.fuzz.config.guards import candidates
+from thawline.fuzz.config.installed import why_unsupported
 from thawline.fuzz.search.guard_trial import with_guard_tried
 from thawline.fuzz.search.replay import replay_case
 from thawline.models.apps.catalog import APPS
@@ -35,6 +36,8 @@ def by_workers(names):
 
 
 def skip_if_unmet(case):
+    for why in filter(None, map(why_unsupported, case.faults)):
+        pytest.skip(why)
     for package, specifier in case.needs.versions.items():
         if not SpecifierSet(specifier).contains(versions()[package], prereleases=True):
             pytest.skip(f"it needs {package}{specifier}")

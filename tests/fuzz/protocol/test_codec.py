@@ -12,7 +12,7 @@ from thawline.fuzz.protocol import control as c
 from thawline.fuzz.protocol import graph as g
 from thawline.fuzz.protocol.saver import Replied, SaverOrder, Sent
 from thawline.models.gates import Gate
-from thawline.models.history import Checkpoint, Passed, WentOn
+from thawline.models.history import Checkpoint, Held, Outlasted, Passed, ReadBack, StoreUsed, WentOn
 from thawline.models.moves import Setup
 from thawline.models.store import ops
 from thawline.models.store.history import Outcome
@@ -20,7 +20,9 @@ from thawline.models.tools import Bound, ToolLeft, ToolsOffered
 
 SHOWN = g.Shown("id", {"ask": "\ud800"}, "opaque")
 AROUND = c.Surroundings(1.5, -5, False, frozenset({"pay"}), frozenset({"w0."}))
-BEGIN = c.Begin(Setup("exit", True, {"nodes": []}, [], 3), "B", "thread", "seed", 0.37, True)
+BEGIN = c.Begin(
+    Setup("exit", True, {"nodes": []}, [], 3), "B", "thread", "seed", "other", True, 0.37
+)
 ORDER = g.Order("resume", [2**70], ((SHOWN, None),), False, {"checkpoint_id": "c"}, True)
 CHECKPOINT = Checkpoint("", "c", None, 2)
 PUT = Gate("saver", "put", "checkpoints", True, step=2)
@@ -28,6 +30,12 @@ REPORTS = (
     g.RunBegan(1, True),
     g.RootLoaded(1, None, -2),
     g.TaskEntered(1, "tools:1", "", "tools", 2, True),
+    g.TaskLeft(1, "tools:1", "KeyError", ("agent",)),
+    g.ToParent(1, "tools:1", (("goto agent", 2**63),), "pay"),
+    g.WritesPut(1, "tools:1", "c", ("messages",), ("agent",)),
+    ReadBack("", "c", (Held("messages", "1", 7),)),
+    StoreUsed(1, "tools", ("notes", "a"), "notes/a", True, {"text": "x"}),
+    Outlasted(1, PUT, "it blocks the event loop"),
     g.Raised(1, "tools:1", 0, SHOWN),
     g.Heard(1, "tools:1", 0, "Pay?", True),
     g.Performed(1, "tools:1", "pay", {}, "key"),

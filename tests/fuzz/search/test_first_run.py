@@ -334,3 +334,23 @@ def test_a_node_that_no_route_leads_to_is_not_missed(project):
         graph.add_edge(START, "route")
         """
     assert fuzz(project, source, faults="none").untested == ("node `rare`: no run reached it",)
+
+
+def test_a_key_that_the_app_wants_in_its_config_is_inferred(project):
+    source = """
+        def greet(state, config):
+            return {"messages": [config["configurable"]["user_id"]]}
+        graph = StateGraph(MessagesState).add_node(greet).add_edge(START, "greet")
+        """
+    report = fuzz(project, source, faults="none", runs=2)
+    assert report.verdict == "pass" and "user_id" in report.inferred[0]["config"]["configurable"]
+
+
+def test_embeddings_need_no_downloaded_vocabulary(project):
+    source = """
+        from langchain_openai import OpenAIEmbeddings
+        def embed(state):
+            assert OpenAIEmbeddings(api_key="k").embed_query("tea")
+        graph = StateGraph(MessagesState).add_node(embed).add_edge(START, "embed")
+        """
+    fuzz(project, source, faults="none", runs=2).assert_passed()

@@ -133,7 +133,9 @@ def test_the_last_of_ten_turns_is_raced(project, guard, found):
         {"app.py": app.replace('interrupt("Go?")', "state['topic'] == 'pay' and interrupt(1)")}
     )
     options = {"contract": "at-most-once", "guard": guard, "runs": 3, "max_findings": 1}
-    report = project.check("app.py:graph", inputs=inputs, answers=["yes"], **options, **ACT)
+    report = project.check(
+        "app.py:graph", faults="overlap", inputs=inputs, answers=["yes"], **options, **ACT
+    )
     assert (subjects(report), report.untested) == (found, ())
 
 
@@ -156,7 +158,7 @@ def test_a_given_time_covers_the_undisturbed_runs(project):
 def test_shards_are_judged_on_their_union(project, capsys):
     project.write({"app.py": approval("act(); other()", "def other(): ...")})
     command = ["fuzz", "app.py:graph", "--answer=1", "--guard=advisory-lock", "--runs=2"]
-    command += ["--effect=app.py:act", "--effect=app.py:other"]
+    command += ["--effect=app.py:act", "--effect=app.py:other", "--faults=overlap"]
     codes = [run([*command, f"--shard={n}/2", f"--json={n}.json"]) for n in (1, 2)]
     gaps = [json.loads(Path(f"{n}.json").read_text())["coverage"]["untested"] for n in (1, 2)]
     assert codes == [3, 3] and "Untested: effect `" in capsys.readouterr().out

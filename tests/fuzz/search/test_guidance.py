@@ -14,7 +14,7 @@ from thawline.fuzz.config.plan import Plan
 from thawline.fuzz.config.shard import Shard
 from thawline.fuzz.config.target import Target
 from thawline.fuzz.search.campaign import fuzz
-from thawline.fuzz.search.sources.guidance import Guidance
+from thawline.fuzz.search.sources.guidance import Guidance, Place
 from thawline.fuzz.search.sources.machine import ThreadMachine
 from thawline.models.faults import DISTURBANCES
 from thawline.models.gates import Gate
@@ -66,20 +66,21 @@ def test_one_caller_has_no_race(testbed):
 def test_a_freeze_that_would_turn_a_race_round_ranks_first():
     get, put = Gate("saver", "get_tuple", "checkpoints"), Gate("saver", "put", "checkpoints", True)
     view = SimpleNamespace(upcoming=(get, put, Gate("reply")))
+    view.busy_workers = ()
+    summary = SimpleNamespace(view=view, schedule=Schedule(Setup(), (ASK,)), ending=())
     freezes = [Disturb("freeze", gate.label) for gate in view.upcoming]
     guidance = Guidance(Shard())
 
-    def best():
+    def ranks():
         guidance.update()
-        ranked = guidance.ranked(Schedule(Setup(), (ASK,)), view, freezes)
-        return [move.at for rank, move in ranked if rank == 0]
+        return [option.place.rank for option in guidance.visit(Place(1, 0), summary, [freezes])]
 
     for is_reversed in (False, True):
         guidance.note_race(Race("get_tuple", "put", False), is_reversed)
     guidance.note_race(Race("put", "get_tuple", False), True)
-    assert best() == ["reply"]  # The rival has yet to read after that `put`.
+    assert ranks() == [3, 3, 2]  # The rival has yet to read after that `put`.
     guidance.note_race(Race("put", "get_tuple", False), False)
-    assert best() == []
+    assert ranks() == [3, 3, 3]
 
 
 def test_each_kind_of_move_has_a_rule_with_a_docstring_and_a_precondition():
