@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 from thawline.fuzz.config.shard import Shard
 from thawline.fuzz.search.cache import RunSummary
+from thawline.models.checks.branches import is_the_apps
 from thawline.models.gates import Gate
-from thawline.models.moves import Disturb, Move, OtherThread, Resume, Schedule, Start, Thaw
+from thawline.models.moves import Disturb, Move, OtherThread, Resume, Schedule, Start, Thaw, Update
 from thawline.models.races import Race, can_race
 from thawline.models.values import canonical
 from thawline.models.view import View
@@ -63,6 +64,8 @@ class Guidance:
     """
 
     def __init__(self, shard: Shard) -> None:
+        self.has_own_keys = False
+        """The app makes idempotency keys, which may depend on the time."""
         self._shard = shard
         self._orders: dict[Race, set[bool]] = {}
         self._raced: set[str] = set()
@@ -142,9 +145,13 @@ class Guidance:
                 rank += self._rank_of_gate(move, view.upcoming, places[move.at], before[-1])
                 rank += 2 * (not place.kinds and not self._shard.owns(move.spelling))
             else:
-                rank += _rank_of_variant(move, moves[0], view) + 2 * (
-                    place.kinds[-1:] == ("delay",)
-                )
+                rank += _rank_of_variant(move, moves[0], view)
+            opener = place.kinds[-1] if place.kinds else ""
+            rank += 2 * (opener == "delay" and not isinstance(move, Disturb))
+            # LangGraph keeps a bare answer, which matters only to the next call that goes on.
+            rank += 2 * (
+                opener == "bare resume" and move.do not in ("resume", "continue", "resend")
+            )
             is_routine = not place.kinds and (move,) == summary.ending[:1]
             yield Option(move, Place(key, rank, () if is_routine else (*place.kinds, kind)))
 
@@ -164,7 +171,9 @@ class Guidance:
             turns_one = (gate.label, True) in self._lacking
             turns_one |= previous is not None and (previous.label, False) in self._lacking
             is_lacking = is_unraced or turns_one or gate.kind == "chunk"
-            return 0 if gate.kind == "effect" else 1 if is_lacking else 2
+            # An app's own write may be the second half of a check and a change.
+            is_own_write = gate.writes and (gate.of_store or is_the_apps(gate))
+            return 0 if is_own_write else 1 if is_lacking else 2
         if move.do == "delay":
             return 0 if gate.is_statement else 1 + (not gate.writes)
         return 0 if gate.writes or gate.kind in ("model", "request") else 1
@@ -176,4 +185,5 @@ def _rank_of_variant(move: Move, plainest: Move, view: View) -> int:
     if not isinstance(move, Start) or not isinstance(plainest, Start):
         return int(isinstance(move, Thaw))
     is_bare_rival = isinstance(move, Resume) and not move.by_id and bool(view.busy_workers)
-    return 2 * (move.worker != plainest.worker) + is_bare_rival
+    is_in_the_past = isinstance(move, Update) and move.checkpoint is not None
+    return 2 * (move.worker != plainest.worker) + is_bare_rival + is_in_the_past

@@ -82,7 +82,7 @@ def test_a_tool_that_acts_and_then_asks(project, site, act, repeats):
 )
 def test_a_key_must_not_depend_on_the_time(project, key, repeats, faults):
     options = {"effect_keys": {"act": "key"}, "contract": "at-most-once", "faults": faults}
-    report = project.fuzz(f"act(key={key})", runs=4, **options, **ACT)
+    report = project.fuzz(f"act(key={key})", runs=8, **options, **ACT)
     assert report.verdict == ("fail" if repeats else "pass")
     if repeats and faults == "overlap":
         assert "a second passes" in report.findings[0].story
