@@ -13,11 +13,24 @@ Results = Callable[[Cell], Result]
 
 
 def rewritten(page: str, results: Results) -> str:
-    """`page` with new tables between its markers."""
-    for name, table in (("grid", _grid(results)), ("claims", _claims(results))):
+    """`page` with new tables between its markers. A cell that was not run keeps its result."""
+    for name, table, naming in (("grid", _grid(results), 1), ("claims", _claims(results), 4)):
         start, end = f"<!-- {name} -->\n", f"<!-- /{name} -->"
-        page = page[: page.index(start)] + start + table + page[page.index(end) :]
+        before, _, rest = page.partition(start)
+        old, _, after = rest.partition(end)
+        earlier = {tuple(row[:naming]): row for row in _rows(old)}
+        lines = [_filled(row, earlier.get(tuple(row[:naming]), row)) for row in _rows(table)]
+        page = before + start + "".join(lines) + end + after
     return page
+
+
+def _rows(table: str) -> list[list[str]]:
+    return [line.split("|")[1:] for line in table.splitlines()]
+
+
+def _filled(row: list[str], earlier: list[str]) -> str:
+    cells = (old if new == " not run " else new for new, old in zip(row, earlier, strict=True))
+    return "|".join(["", *cells]) + "\n"
 
 
 def _grid(results: Results) -> str:
