@@ -58,7 +58,7 @@ class Setups:
                 for other, length in product(self.plain, (*range(1, len(moves) + 1), 0)):
                     setup = replace(other, conversation=plainest.conversation)
                     rank = (
-                        bool(way) + 2 * (not length) + _RANK_OF_ANOTHER_SETUP * (setup != plainest)
+                        bool(way) + 3 * (not length) + _RANK_OF_ANOTHER_SETUP * (setup != plainest)
                     )
                     begun = Schedule(setup, moves[:length])
                     found.setdefault(repr(begun), (begun, rank))

@@ -1,6 +1,7 @@
 """What `--guard` does to a user's app, and what a pass with it says."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -61,7 +62,7 @@ def test_a_pass_that_rests_on_the_receiver_says_so(testbed, check, guard):
     ("name", "says_so"), [("approval-crash", True), ("chat-clock-skew", False)]
 )
 def test_the_advice_to_use_once_names_what_it_needs(name, says_so):
-    text = report(corpus_case(name), CORPUS, 100).plain
+    text = report(replace(corpus_case(name), stopped_by="once"), CORPUS, 100).plain
 
     assert "`once` stopped it" in text
     assert ("if the receiver takes an idempotency key" in text) == says_so

@@ -39,7 +39,7 @@ def test_the_baseline_knows_its_findings_and_the_tools_it_never_called_are_new(s
     assert {one["result"] for one in now["replays"]} == {"reproduced"}
     assert {one["subject"]: one["known"] for one in now["findings"]} == {
         **dict.fromkeys(("refund", "close_ticket"), True),
-        **dict.fromkeys(("open_ticket", "find_order"), False),
+        "open_ticket": False,
     }
 
 

@@ -145,6 +145,8 @@ class ScheduleShrinker:
         """
         schedule = self.best.schedule
         kinds = dict.fromkeys(move.do for move in schedule.moves if isinstance(move, Disturb))
+        if "overlap" in self.best.needed:  # Whatever held the call, a freeze is the plainest way.
+            kinds = {"freeze": None} | kinds
         setup = _of_same_app(next(iter(self._setups), schedule.setup), schedule.setup)
         serial = self._evaluator.visit(Schedule(setup)).ending
         for length in range(1, len(serial) + 1):

@@ -17,11 +17,13 @@ from thawline.models.moves import Disturb, Schedule, Setup, Start, calls_in
 Item = TypeVar("Item")
 
 FREE = EXHAUSTED
-"""The slack of an example that ignores the ranks."""
+"""The slack of an example that goes on however far it gets."""
 
 # Calls beyond the serial run's. A start is always open, so unchecked they crowd out the faults.
 _SPARE_CALLS = (2, 2, 3, 9)
 _RANK_IN_A_PROGRAM = 2
+# By how much one move of such an example may trail the best.
+_SLACKS_OF_A_MOVE = (0, 1, 1, 2, FREE)
 
 
 @cache
@@ -61,11 +63,13 @@ class Example:
         self._ground = ground
         self._summary: RunSummary
         self._rank_max = 0
-        self._calls_max = EXHAUSTED
+        self._calls_max = self._slack_of_a_move = FREE
 
     def begin(self, data: st.DataObject) -> None:
         ground, evaluator = self._ground, self._ground.evaluator
         slack = pick(data, ground.slacks)
+        if slack == FREE:
+            self._slack_of_a_move = pick(data, _SLACKS_OF_A_MOVE)
         if not ground.beginnings:
             return self._begin_program(data, slack)
         promises = [ground.guidance.promise(place) for _, place in ground.beginnings]
@@ -109,10 +113,16 @@ class Example:
             return
         may_call = calls_in(schedule.moves) < self._calls_max
         rules = evaluator.options(self._summary).values()
-        for option in guidance.visit(place, self._summary, rules):
-            is_promising = guidance.promise(option.place) <= self._rank_max
-            if is_promising and (may_call or not isinstance(option.move, Start)):
-                self.options.setdefault(option.move.do, []).append(option)
+        options = [
+            one
+            for one in guidance.visit(place, self._summary, rules)
+            if may_call or not isinstance(one.move, Start)
+        ]
+        nearest = min((one.place.rank for one in options), default=0)
+        for one in options:
+            is_near = one.place.rank <= nearest + self._slack_of_a_move
+            if is_near and guidance.promise(one.place) <= self._rank_max:
+                self.options.setdefault(one.move.do, []).append(one)
 
     def _meets_known_issue(self) -> bool:
         return any(one.subject == known_issues.SUBJECT for one in self._summary.signatures)

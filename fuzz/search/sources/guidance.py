@@ -4,6 +4,7 @@ A schedule's rank says how far it lies from an undisturbed run. A move is promis
 an untried schedule of a low rank.
 """
 
+from bisect import bisect
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -25,7 +26,8 @@ _HOLDS = ("freeze", "suspend")
 # These change little until another move follows, so the two count as one.
 _OPENERS = (*_HOLDS, "delay", "expire", "skew", "partition", "bare resume")
 _AFTER_NO_NEWS = 2
-_DULL_TRIES_PER_RANK = 3
+_DULL_TRIES = (3, 12)
+"""With each of these counts of tries that showed no new outcome, a kind of schedule ranks lower."""
 
 
 @dataclass(frozen=True)
@@ -110,7 +112,7 @@ class Guidance:
     def promise(self, place: Place) -> int:
         """The rank of the best untried schedule that is this one, or begins with it."""
         if (ahead := self._ahead.get(place.key)) is None:
-            ahead = (self._dull_tries[place.kinds] // _DULL_TRIES_PER_RANK).bit_length()
+            ahead = bisect(_DULL_TRIES, self._dull_tries[place.kinds])
         return min(place.rank + ahead, EXHAUSTED)
 
     def update(self) -> bool:
@@ -138,8 +140,7 @@ class Guidance:
         places = {gate.label: at for at, gate in enumerate(view.upcoming)}
         for move in moves:
             key = hash((place.key, move.spelling))
-            is_bare = isinstance(move, Resume) and not (move.by_id or view.busy_workers)
-            kind = "bare resume" if is_bare else move.do
+            kind = _kind(move, view, before)
             rank = place.rank + extra + (kind in _OPENERS or not place.awaits_follower)
             if isinstance(move, Disturb):
                 rank += self._rank_of_gate(move, view.upcoming, places[move.at], before[-1])
@@ -170,13 +171,24 @@ class Guidance:
             is_unraced = can_race(gate) and gate.label not in self._raced
             turns_one = (gate.label, True) in self._lacking
             turns_one |= previous is not None and (previous.label, False) in self._lacking
+            takes_answer = isinstance(last, Resume) and gate.kind == "node"
+            takes_answer &= all(one.kind != "node" for one in gates[:place])
             is_lacking = is_unraced or turns_one or gate.kind == "chunk"
             # An app's own write may be the second half of a check and a change.
             is_own_write = gate.writes and (gate.of_store or is_the_apps(gate))
-            return 0 if is_own_write else 1 if is_lacking else 2
+            return 0 if is_own_write or takes_answer else 1 if is_lacking else 2
         if move.do == "delay":
             return 0 if gate.is_statement else 1 + (not gate.writes)
         return 0 if gate.writes or gate.kind in ("model", "request") else 1
+
+
+def _kind(move: Move, view: View, before: tuple[Move, ...]) -> str:
+    if not isinstance(move, Resume):
+        return move.do
+    if not view.busy_workers:
+        return "resume" if move.by_id else "bare resume"
+    is_same = any(isinstance(one, Resume) and one.replies == move.replies for one in before)
+    return "same answer" if is_same else "other answer"
 
 
 def _rank_of_variant(move: Move, plainest: Move, view: View) -> int:
@@ -186,4 +198,9 @@ def _rank_of_variant(move: Move, plainest: Move, view: View) -> int:
         return int(isinstance(move, Thaw))
     is_bare_rival = isinstance(move, Resume) and not move.by_id and bool(view.busy_workers)
     is_in_the_past = isinstance(move, Update) and move.checkpoint is not None
-    return 2 * (move.worker != plainest.worker) + is_bare_rival + is_in_the_past
+    is_odd_bare = (
+        isinstance(move, Resume)
+        and not move.by_id
+        and move.replies != getattr(plainest, "replies", ())
+    )
+    return 2 * (move.worker != plainest.worker) + (is_bare_rival or is_odd_bare) + is_in_the_past
