@@ -163,6 +163,13 @@ class WentOn:
 
 
 @dataclass(frozen=True)
+class Strayed:
+    """A consumer that worked for this call drove the other thread, whose call it cannot name."""
+
+    call: int
+
+
+@dataclass(frozen=True)
 class ActedBeforeAsking:
     """A tool changed the outside world, and then called `interrupt()`."""
 
@@ -300,6 +307,7 @@ Event: TypeAlias = (
     | EffectRan
     | Passed
     | WentOn
+    | Strayed
     | ActedBeforeAsking
     | Paused
     | Loaded

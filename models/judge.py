@@ -20,7 +20,7 @@ from thawline.models.checks.branches import rival_branches
 from thawline.models.checks.facts import Facts
 from thawline.models.checks.legal import LegalOutcomes
 from thawline.models.checks.orders import TooManyOutcomes
-from thawline.models.history import CallEnded, Disturbed, History
+from thawline.models.history import CallEnded, Disturbed, History, Strayed
 from thawline.models.reference import Alternative, Outcome, Reference
 
 Check = Callable[[Facts, LegalOutcomes], Iterator[Result]]
@@ -75,6 +75,8 @@ def judge(
         return _judgement(*_of_thread(facts, legal, by_its_values=True))
     assert other_reference is not None
     whole, other = Facts(history), Facts(history.of_thread(1))
+    if any(whole.each(Strayed)):
+        return Judgement((), frozenset({"a consumer took the job of the other thread"}))
     sharing, orders = threads.Sharing(whole), _serial_orders(facts, legal)
     is_independent = not sharing.exists and all(map(_is_alike, orders, orders[1:]))
     certain, by_value = _of_thread(facts, legal, by_its_values=is_independent)
@@ -83,8 +85,11 @@ def judge(
     )
     raised = {one.error for _, one in other.each(CallEnded) if one.status == "error"}
     if raised & {order.other_error for order in orders}:  # It does so behind the first thread too.
-        theirs = [one for one in theirs if getattr(one, "anomaly", "") != "stuck-thread"]
+        theirs = _without_stuck(theirs)
         their_values = []
+    if _is_shut_out(facts, other) or _is_shut_out(other, facts):
+        unknown = Unknown("the app refuses one thread once the other has finished")
+        certain, theirs = [*_without_stuck(certain), unknown], _without_stuck(theirs)
     is_plain = whole.is_orderly and not (whole.edits or whole.handleable or legal.unknowable)
     # The serial orders of the threads have the parallel tasks of each in only one order.
     is_plain &= not (
@@ -114,6 +119,16 @@ def _of_thread(
             known = _anomalies(certain + by_value)
             certain += [one for one in check(facts, legal) if not _anomalies([one]) & known]
     return certain, by_value
+
+
+def _is_shut_out(thread: Facts, by: Facts) -> bool:
+    """As when both are about one order, and a fix lets that be decided only once."""
+    is_refused = bool(thread.calls) and not thread.calls[max(thread.calls)].accepted
+    return is_refused and bool(by.final_read and by.final_read.finished)
+
+
+def _without_stuck(results: list[Result]) -> list[Result]:
+    return [one for one in results if getattr(one, "anomaly", "") != "stuck-thread"]
 
 
 def _serial_orders(facts: Facts, legal: LegalOutcomes) -> list[Outcome]:

@@ -41,6 +41,9 @@ class Run:
     real_time_limits: frozenset[str] = frozenset()
     """The address of each Redis, other than the run's own, in which a key got a time limit."""
 
+    versions: dict[str, str] = field(default_factory=dict)
+    """Those that only the worker knows."""
+
     @cached_property
     def fingerprint(self) -> int:
         """Equal for runs that passed the same gates in the same order, under the same faults."""

@@ -67,6 +67,8 @@ class View(NamedTuple):
     """The second thread has a call to make, and none in flight."""
     runs_other_thread: bool = False
     """The running call is the second thread's."""
+    bare_answers_all: bool = False
+    """As in LangGraph.js, where an answer without an id is meant for every pending question."""
     if_frozen: "View | None" = None
     """What they would know had the running call, the oldest in flight, been frozen before it told
     them anything."""
@@ -102,7 +104,8 @@ def _start_needs(move: Start, view: View) -> frozenset[Fault] | None:
         case Invoke():
             return frozenset() if move.input == view.sendable_input else None
         case Resume():
-            if not _all_asked(move.replies, view.open_questions):
+            is_for_all = view.bare_answers_all and not move.by_id and len(view.open_questions) > 1
+            if is_for_all or not _all_asked(move.replies, view.open_questions):
                 return None
             return frozenset({"retry"} if move.by_id and view.owes_bare_answer else ())
         case Continue():

@@ -10,6 +10,7 @@ from thawline.fuzz.api.search import read_options
 from thawline.fuzz.cases.recording import record_case
 from thawline.fuzz.cases.store import path_for
 from thawline.fuzz.cases.validation import check_conversation
+from thawline.fuzz.config import javascript
 from thawline.fuzz.config.installed import require_faults
 from thawline.fuzz.config.limits import DEFAULT_SECONDS
 from thawline.fuzz.config.options import SearchOptions
@@ -54,7 +55,8 @@ def _play(
     testbed: Testbed, plan: Plan, setup: moves.Setup, schedule: Schedule, corpus: Path, emit: Emit
 ) -> Finished:
     # Some faults change how the thread is read and called, so they are on only when wanted.
-    faults = (fault for fault in FAULTS if setup.use_async or not needs_async([fault]))
+    offered = javascript.FAULTS if javascript.is_javascript(plan.target.app) else FAULTS
+    faults = (fault for fault in offered if setup.use_async or not needs_async([fault]))
     unwanted = {"edit", "preempt"} - schedule._costly
     plan = replace(plan, faults=tuple(fault for fault in faults if fault not in unwanted))
     require_faults(schedule._costly)

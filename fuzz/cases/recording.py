@@ -29,7 +29,7 @@ def record_case(plan: Plan, setup: Setup, played: Run, finding: Finding | None) 
         moves=played.moves,
         verdict="fail" if finding else "pass",
         finding=finding,
-        versions=versions(),
+        versions=versions() | played.versions,
         story=tell(played.history, len(played.moves)),
         ledger=ledger_lines(played.history),
         checkpoints=checkpoints(played.history, len(played.moves)),

@@ -14,6 +14,7 @@ from pydantic import ConfigDict, TypeAdapter, ValidationError
 from thawline.fuzz.cases.case import Case, GraphCase, SaverCase
 from thawline.fuzz.cases.validation import check_case
 from thawline.fuzz.config.limits import DEFAULT_CORPUS
+from thawline.fuzz.config.target import SCRIPT_SUFFIXES
 from thawline.fuzz.errors import UsageError
 from thawline.fuzz.files import read_json, write_whole
 from thawline.models.checks.facts import shown
@@ -38,7 +39,8 @@ def path_for(corpus: Path, case: Case, gated_saver: str | None = None) -> Path:
         of = case.target, case.needs.pgbouncer
     identity = repr((*of, tuple(case.finding.signature)))
     file = Path((gated_saver or case.name).partition(":")[0])
-    name = "gate-" * bool(gated_saver) + re.sub(r"\W+", "-", file.name.removesuffix(".py"))
+    stem = file.stem if file.suffix in (".py", *SCRIPT_SUFFIXES) else file.name
+    name = "gate-" * bool(gated_saver) + re.sub(r"\W+", "-", stem)
     digest = hashlib.sha256(identity.encode(errors="replace")).hexdigest()[:8]
     return corpus / f"{name}-{case.finding.anomaly}-{digest}.json"
 

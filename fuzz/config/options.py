@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from thawline.fuzz.config import parsing
+from thawline.fuzz.config import javascript, parsing
 from thawline.fuzz.config.limits import DEFAULT_CORPUS, Bounds, Limits
 from thawline.fuzz.config.plan import Plan
 from thawline.fuzz.config.shard import Shard
 from thawline.fuzz.config.target import GENERATED, Target, check_names, is_users
 from thawline.fuzz.errors import UsageError
 from thawline.fuzz.files import check_writable
+from thawline.models.faults import FAULTS
 from thawline.models.moves import Durability
 
 _JOBS_MAX = 256
@@ -45,11 +46,15 @@ class SearchOptions:
         is_split = self.jobs > 1 or self.shard is not None or self.cluster is not None
         if self.exhaustive and (is_split or target.app == GENERATED):
             raise UsageError("--exhaustive runs as one job, on one graph, not a drawn program")
-        default_faults = "overlap,other-thread" if is_users(target.app) else "overlap"
+        is_javascript = javascript.is_javascript(target.app)
+        has_other_thread = is_users(target.app) and not is_javascript
+        faults = (
+            "overlap" + ",other-thread" * has_other_thread if self.faults is None else self.faults
+        )
         return Plan(
             target,
             "exactly-once" if self.contract is None else parsing.parse_contract(self.contract),
-            parsing.parse_faults(default_faults if self.faults is None else self.faults),
+            parsing.parse_faults(faults, javascript.FAULTS if is_javascript else FAULTS),
             self.pgbouncer,
             tuple(self.skip),
             None if self.hang_time is None else parsing.parse_hang_time(self.hang_time),

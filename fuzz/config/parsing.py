@@ -29,13 +29,14 @@ def _names(what: str, text: str, known: Sequence[str]) -> list[str]:
     return names
 
 
-def parse_faults(text: str) -> tuple[Fault, ...]:
+def parse_faults(text: str, offered: Sequence[Fault] = FAULTS) -> tuple[Fault, ...]:
+    """`all` stands for those that the worker has `offered`."""
     names = _names("fault", text, ("none", *FAULTS, "all"))
     if "none" in names and len(set(names)) > 1:
         raise UsageError("--faults none cannot be combined with other faults")
-    require_faults(names)
+    require_faults(name for name in names if name in offered)
     if "all" in names:  # `preempt` slows every run, and has more gates than all the rest together.
-        names += [fault for fault in FAULTS if fault != "preempt" and not why_unsupported(fault)]
+        names += [fault for fault in offered if fault != "preempt" and not why_unsupported(fault)]
     return tuple(fault for fault in FAULTS if fault in names)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from thawline.fuzz.config.target import Target
+from thawline.fuzz.config.target import SCRIPT_SUFFIXES, Target
 
 
 def relative(target: Target) -> Target:
@@ -25,9 +25,9 @@ def located(target: Target, case: Path) -> Target:
 
 def _with_paths(target: Target, change: Callable[[str], str]) -> Target:
     def spec(text: str) -> str:
-        for suffix in (".py", ".json"):
+        for suffix in (".py", ".json", *SCRIPT_SUFFIXES):
             path, found, rest = text.partition(f"{suffix}:")
-            if found:
+            if found and ":" not in path:
                 return f"{change(path + suffix)}:{rest}"
         return change(text) if text.endswith(".json") else text
 

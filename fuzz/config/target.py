@@ -14,6 +14,9 @@ from thawline.models.values import Json
 GENERATED = "generated"
 """The built-in app whose program is drawn along with the schedule."""
 
+SCRIPT_SUFFIXES = (".ts", ".mts", ".cts", ".js", ".mjs", ".cjs")
+"""Those of a LangGraph.js app."""
+
 SAVERS = (
     *(f"postgres{form}{mode}" for form in ("", "-pool", "-shallow") for mode in ("", "-async")),
     *("sqlite", "sqlite-async", "memory"),
@@ -68,7 +71,7 @@ class Target:
 
 def check_names(target: Target) -> None:
     if not is_users(target.app):
-        if target.app.endswith(".py"):
+        if target.app.endswith((".py", *SCRIPT_SUFFIXES)):
             raise UsageError(f"name the graph in that file, as {target.app}:graph")
         check_name("app", target.app, (*APPS, GENERATED), ", or path/to/file.py:name")
         if (app := APPS.get(target.app)) and app.needs and not find_spec(app.needs):

@@ -212,6 +212,7 @@ class Player:
             waits_on_row=waits_on_row,
             is_busy=bool(own),
             other_thread_is_open=other_has_call and len(own) == len(standings),
+            bare_answers_all=world.ready.is_javascript,
             if_frozen=if_frozen,
         )
 

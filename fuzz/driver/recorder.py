@@ -39,6 +39,7 @@ from thawline.models.history import (
     Saved,
     Saving,
     StoreUsed,
+    Strayed,
     TaskEnded,
     TaskStarted,
     WentOn,
@@ -147,7 +148,7 @@ class Recorder:
                 if status != "ok":
                     self._unserved.pop(call, None)
                 self.events.append(CallEnded(call, status, value, pending, error, message))
-            case Passed() | WentOn() | ReadBack() | StoreUsed() | Outlasted():
+            case Passed() | WentOn() | Strayed() | ReadBack() | StoreUsed() | Outlasted():
                 self.events.append(report)
             case NeedsReply():
                 self.needs_reply = self.needs_reply or report.advice

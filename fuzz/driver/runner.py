@@ -200,6 +200,7 @@ class Runner:
             declared=frozenset(world.recorder.declared),
             harmless_tools=frozenset(world.recorder.harmless_tools),
             real_time_limits=frozenset(world.recorder.real_time_limits),
+            versions=self.ready.versions,
         )
 
     async def _start(self, job: _Job, is_patient: bool) -> World:

@@ -18,6 +18,7 @@ from typing import Any, TypeVar, cast
 import psycopg
 import trio
 
+from thawline.fuzz.config import javascript
 from thawline.fuzz.config.plan import Plan
 from thawline.fuzz.config.secrets import in_environment
 from thawline.fuzz.config.target import Target, is_users
@@ -212,6 +213,8 @@ class Testbed:
     @asynccontextmanager
     async def _open_runner(self, plan: Plan, host: HostKind) -> AsyncIterator[Runner]:
         scratch, target, hang_seconds = self._scratch, plan.target, plan.hang_seconds
+        if host == "graph" and javascript.is_javascript(target.app):
+            javascript.require_supported(plan)
         if scratch.schema:
             _check_schema_is_enough(target, scratch)
         async with AsyncExitStack() as stack:

@@ -121,6 +121,12 @@ class Ready:
     traits: AppTraits = field(default_factory=AppTraits)
     libraries: tuple[str, ...] = ()
     """Installed modules that it imported, to warm later workers with."""
+    versions: dict[str, str] = field(default_factory=dict)
+    """Of Node and of the app's packages."""
+
+    @property
+    def is_javascript(self) -> bool:
+        return "node" in self.versions
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from thawline.models.history import (
     ReadBack,
     Status,
     StoreUsed,
+    Strayed,
     WentOn,
 )
 from thawline.models.tools import ToolLeft, ToolsOffered
@@ -239,6 +240,7 @@ GraphReport: TypeAlias = (
     | Acted
     | Passed
     | WentOn
+    | Strayed
     | RealTimeLimit
     | NeedsReply
     | ToolsOffered

@@ -76,6 +76,8 @@ def guard_advice(case: Case) -> str | None:
         return f"`{guard}` stopped it in a replay{proviso}. To see that:"
     if remedy(case):
         return None
+    if "node" in case.versions:
+        return "thawline's guards are for Python. docs/javascript.md shows a fix in JavaScript."
     if case.target.has_handlers:
         return "None was tried, since --guard cannot reach inside handlers. Add one, and replay."
     if guard is None:

@@ -17,7 +17,7 @@ _NO_CURE = ("lost-effect", "stuck-thread", "unexpected-error")
 
 def with_guard_tried(evaluator: GraphEvaluator, case: GraphCase) -> GraphCase:
     """As it is if no guard can be put round its calls, or if time runs out first."""
-    if case.finding is None or case.target.has_handlers:
+    if case.finding is None or case.target.has_handlers or evaluator.runner.ready.is_javascript:
         return case
     guards = candidates(case.target.guard, case.faults, case.needs.pgbouncer, case.finding.anomaly)
     try:

@@ -81,6 +81,8 @@ class LiveCall:
     id: int
     thread_id: str
     gated: bool = True
+    other_thread_id: str = ""
+    """The run's thread that this call is not on."""
     guarding: Any = None
     """The `Guarding` that its effects go through, whichever thread they are on."""
     holds: list[Hold] = field(default_factory=list)

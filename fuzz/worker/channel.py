@@ -43,3 +43,8 @@ def move_to(descriptor: int) -> None:
     os.set_inheritable(descriptor, False)
     attach(socket.socket(fileno=descriptor), _narration)
     _socket.sendall(b"\0")
+
+
+def descriptors() -> tuple[int, int]:
+    """Of the connection and of the narration, for a worker that is another program."""
+    return _socket.fileno(), _narration

@@ -14,6 +14,7 @@ import traceback
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from thawline.fuzz.config.javascript import is_javascript
 from thawline.fuzz.errors import UsageError
 from thawline.fuzz.protocol.codec import HEADER_BYTES
 from thawline.fuzz.protocol.control import Broken, Drive, Load, Poll, Unusable
@@ -39,6 +40,9 @@ def _serve() -> None:
         try:
             if isinstance(command, Load):
                 _move_in(command)
+                if command.host == "graph" and is_javascript(command.target.app):
+                    pkgutil.resolve_name("thawline.fuzz.worker.node.launch:become_node")(command)
+                _confine(command)
                 host = pkgutil.resolve_name(_HOSTS[command.host])(command)
                 channel.send(host.ready)
             else:
@@ -56,6 +60,9 @@ def _move_in(load: Load) -> None:
     os.environ.clear()
     os.environ.update(load.environment | WORKER_ENVIRONMENT)
     sys.path += [folder for folder in load.import_path if folder not in sys.path]
+
+
+def _confine(load: Load) -> None:
     if load.confinement:
         from thawline.fuzz.worker.confinement.entering import confine
 

@@ -17,7 +17,7 @@ from typing import Any
 
 from thawline.fuzz.protocol.control import Imported, Load
 from thawline.fuzz.worker import channel
-from thawline.fuzz.worker.confinement import audit
+from thawline.fuzz.worker.confinement import audit, processes
 from thawline.fuzz.worker.determinism import event_loop
 from thawline.fuzz.worker.determinism.baton import BATON
 from thawline.fuzz.worker.importing import is_own_file
@@ -84,7 +84,11 @@ def fork_workers() -> Load:
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # The kernel reaps the workers.
     channel.send(Imported())
     while descriptor := channel.receive_socket():
-        if os.fork() == 0:
+        try:
+            is_worker = processes.fork_worker() == 0
+        except OSError:  # The driver sees this process go, and imports the app anew.
+            break
+        if is_worker:
             signal.signal(signal.SIGCHLD, signal.SIG_DFL)
             BATON.forget_threads()
             channel.move_to(descriptor)

@@ -101,7 +101,9 @@ class Enumeration:
     @property
     def _conflicts(self) -> Conflicts:
         runner = self._evaluator.runner
-        return Conflicts(runner.ready.stock_tables, runner.pool.writes_files)
+        # In LangGraph.js the puts of two branches may write the same rows.
+        is_stock_saver = runner.ready.stock_tables and not runner.ready.is_javascript
+        return Conflicts(is_stock_saver, runner.pool.writes_files)
 
     def _distinct_crashes(
         self, here: RunSummary, allowed: list[tuple[Move, _Left]]

@@ -23,14 +23,19 @@ def confine(confinement: Confinement, allowed_programs: Sequence[str]) -> None:
         for name in ("rename", "replace"):
             setattr(os, name, _across_overlays(getattr(os, name)))
         return
-    os.environ.update(dict.fromkeys(("TMPDIR", "TEMP", "TMP"), confinement.temporary))
     tempfile.tempdir = None
     sys.dont_write_bytecode = True
+    sqlite_copies.install(Writes(restrict(confinement)), confinement.temporary)
+    processes.refuse_all_but(allowed_programs)
+
+
+def restrict(confinement: Confinement) -> tuple[str, ...]:
+    """Do what outlasts an `exec`, where there is no view. Gives the paths that may be written."""
+    os.environ.update(dict.fromkeys(("TMPDIR", "TEMP", "TMP"), confinement.temporary))
     writable = (confinement.temporary, *confinement.writable)
     if confinement.uses_landlock and landlock.version():
         landlock.restrict((*writable, *HARMLESS_DEVICES, _SEMAPHORES), confinement.ports)
-    sqlite_copies.install(Writes(writable), confinement.temporary)
-    processes.refuse_all_but(allowed_programs)
+    return writable
 
 
 def _across_overlays(rename: Callable[..., None]) -> Callable[..., None]:

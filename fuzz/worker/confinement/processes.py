@@ -17,6 +17,19 @@ _READING_MODULES = ("platform", "ctypes.util", "uuid")
 _SIMPLE_COMMAND = re.compile(r"[\w ./=:,@%+'\"-]+")
 
 
+_is_own_fork = False
+
+
+def fork_worker() -> int:
+    """A fork that is thawline's own, and not the app's."""
+    global _is_own_fork
+    _is_own_fork = True
+    try:
+        return os.fork()
+    finally:
+        _is_own_fork = False
+
+
 def refuse_all_but(allowed: Sequence[str]) -> None:
     names = {os.path.basename(name) for name in allowed}
 
@@ -42,7 +55,7 @@ def refuse_all_but(allowed: Sequence[str]) -> None:
     vars(multiprocessing.util)["spawnv_passfds"] = checked_spawn  # It raises no event.
     audit.listen(("subprocess.Popen", "os.exec", "os.posix_spawn"), lambda _, a: check(a[0], a[1]))
     audit.listen(["os.system"], lambda _, given: check("sh", ("sh", "-c", given[0])))
-    audit.listen(("os.fork", "os.forkpty"), lambda *_: check("python"))
+    audit.listen(("os.fork", "os.forkpty"), lambda *_: None if _is_own_fork else check("python"))
     audit.listen(("os.kill", "os.killpg"), _check_signal)
 
 

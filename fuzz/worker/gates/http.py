@@ -20,6 +20,7 @@ from thawline.fuzz.worker.gates.provider_replies import provider_reply
 from thawline.fuzz.worker.gates.sockets.patching import is_gated_above
 from thawline.fuzz.worker.to_json import plain
 from thawline.models.gates import Gate
+from thawline.models.tools import sounds_read_only
 from thawline.models.values import Json, canonical
 from thawline.strategies.examples import PLAIN_TEXT
 
@@ -57,34 +58,41 @@ def configure(target: Target) -> None:
 def note_failure(call: LiveCall | None, failure: str) -> None:
     """It may have come of an empty reply."""
     if call and call.unanswered:
-        flag = shlex.quote(f'{call.unanswered}={{"id": "example"}}')
-        advice = f"`{call.unanswered}` got a made-up reply, and {failure}"
-        reports.append(
-            NeedsReply(f"{advice}. Give it the reply that it needs, as with --http {flag}")
-        )
+        reports.append(NeedsReply(reply_advice(call.unanswered, failure)))
+
+
+def reply_advice(request: str, failure: str) -> str:
+    flag = shlex.quote(f'{request}={{"id": "example"}}')
+    advice = f"`{request}` got a made-up reply, and {failure}"
+    return f"{advice}. Give it the reply that it needs, as with --http {flag}"
 
 
 class Exchange:
     """One request on its way through the gate and the ledger."""
 
-    def __init__(self, method: str, url: str, headers: Mapping[str, str], body: object) -> None:
+    def __init__(
+        self, method: str, url: str, headers: Mapping[str, str], body: object, tool: str = ""
+    ) -> None:
+        """`tool` is the one that sends it, if that runs in another process."""
         parts = urlsplit(url)
         host, port = parts.hostname or "", parts.port or {"https": 443}.get(parts.scheme, 80)
         address, written = host + f":{port}" * (port not in (80, 443)), plain(parts.path or "/")
         path = plain(http_contents.path_without_secrets(host, parts.path or "/"))
-        self._place = address + path
-        self._name = f"{method} {self._place}"
+        self.place = address + path
+        self.name = f"{method} {self.place}"
         self._spellings = [f"{method} {at}{to}" for at in (address, host) for to in (path, written)]
         self._method = method
         sent = http_contents.arguments_of(parts.query, headers.get("Content-Type", ""), body)
-        self._key = http_contents.take_key(headers, sent)
+        self.key = http_contents.take_key(headers, sent)
         self._json = sent.get("json")
-        self._arguments = http_contents.without_secrets(sent)
+        self.arguments = http_contents.without_secrets(sent)
         self._is_allowed = (host, port) in _settings.allowed
-        self._writes = not (
+        self.writes = not (
             method in _READING_METHODS
             or only_reads.get()
-            or _is_search(written)
+            or _is_search(
+                written, running.gate.name if (running := effects.running_tool()) else tool
+            )
             or _NO_EFFECT.search(address + written)
             or http_contents.is_login(sent)
             or any(map(self._matches, _settings.read_only))
@@ -102,7 +110,7 @@ class Exchange:
                 responses.extend([really()] if self._is_sent() else [])
 
         call, attempt, at = self._prepare()
-        call.guarding.effect(self._name, self._arguments, run) if call and attempt else run()
+        call.guarding.effect(self.name, self.arguments, run) if call and attempt else run()
         return responses[0] if responses else canned(self._reply(call))
 
     async def asend(
@@ -117,32 +125,30 @@ class Exchange:
                 responses.extend([await really()] if self._is_sent() else [])
 
         call, attempt, at = self._prepare()
-        await (
-            call.guarding.aeffect(self._name, self._arguments, run) if call and attempt else run()
-        )
+        await (call.guarding.aeffect(self.name, self.arguments, run) if call and attempt else run())
         return responses[0] if responses else await canned(self._reply(call))
 
     def _prepare(self) -> tuple[LiveCall | None, effects.Attempt | None, Gate]:
         """The attempt is there if the request is an effect of its own."""
         call = gated_call()
-        if call and self._writes and not effects.running_tool():
-            attempt = effects.Attempt(call, self._name, self._arguments, "", is_tool=False)
+        if call and self.writes and not effects.running_tool():
+            attempt = effects.Attempt(call, self.name, self.arguments, "", is_tool=False)
             return call, attempt, replace(attempt.gate, is_http=True)
-        return call, None, Gate("request", self._method, self._place, self._writes, is_http=True)
+        return call, None, Gate("request", self._method, self.place, self.writes, is_http=True)
 
     @contextmanager
     def _happening(
         self, hold: Hold | None, attempt: effects.Attempt | None, guard_key: str | None
     ) -> Iterator[None]:
-        call, identity = gated_call(), canonical([self._name, plain(self._arguments)])
+        call, identity = gated_call(), canonical([self.name, plain(self.arguments)])
         is_retry = call is not None and identity in call.lost_replies
         with ExitStack() as stack:
             stack.callback(is_gated_above.reset, is_gated_above.set(True))
             if attempt:
-                stack.enter_context(attempt.happening(guard_key or self._key, is_retry))
-            elif call and self._writes and (tool := effects.running_tool()):
+                stack.enter_context(attempt.happening(guard_key or self.key, is_retry))
+            elif call and self.writes and (tool := effects.running_tool()):
                 call.has_acted = True
-                tool.sends(self._key, is_retry)
+                tool.sends(self.key, is_retry)
             yield
         if call and hold and hold.error_after:
             call.lost_replies.add(identity)
@@ -152,16 +158,19 @@ class Exchange:
         return self._is_allowed and not any(self._matches(one) for one, _ in _settings.replies)
 
     def _reply(self, call: LiveCall | None) -> bytes:
+        reply, unanswered = self.made_up_reply()
+        if call and unanswered:
+            call.unanswered = unanswered
+        return json.dumps(reply).encode()
+
+    def made_up_reply(self) -> tuple[Json, str]:
+        """With the pattern that an `--http` should have, if the reply is only a guess."""
         for pattern, reply in _settings.replies:
             if self._matches(pattern):
-                if call and _is_guess(reply):
-                    call.unanswered = pattern
-                return json.dumps(reply).encode()
-        if reply := provider_reply(self._place, self._json):
-            return json.dumps(reply).encode()
-        if call:
-            call.unanswered = re.sub(r"<\w+>", "*", self._name)
-        return b"{}"
+                return reply, pattern * _is_guess(reply)
+        if reply := provider_reply(self.place, self._json):
+            return reply, ""
+        return {}, re.sub(r"<\w+>", "*", self.name)
 
 
 def _is_guess(reply: Json) -> bool:
@@ -169,10 +178,8 @@ def _is_guess(reply: Json) -> bool:
     return isinstance(reply, dict) and all(value in ([], PLAIN_TEXT) for value in reply.values())
 
 
-def _is_search(path: str) -> bool:
+def _is_search(path: str, tool: str) -> bool:
     """Search APIs take a POST. The address and the tool's name must both say so."""
-    if (tool := effects.running_tool()) is None:
-        return False
-    if tool.sounds_read_only:
+    if sounds_read_only(tool):
         return bool(re.search(r"/_?(search|query)/?$", path))
-    return "search" in tool.gate.name.lower() and bool(re.fullmatch(r"(/v\d+)?/search/?", path))
+    return "search" in tool.lower() and bool(re.fullmatch(r"(/v\d+)?/search/?", path))

@@ -20,7 +20,7 @@ from thawline.fuzz.worker.determinism.owners import own_call
 from thawline.fuzz.worker.gates import saved_values
 from thawline.fuzz.worker.gates.statements import enclosing
 from thawline.models.gates import CHECKPOINTS, Gate
-from thawline.models.history import Checkpoint
+from thawline.models.history import Checkpoint, Strayed
 
 # Any other method, such as `list`, still meets the gates of its SQL.
 _WRITES = ("put", "put_writes", "delete_thread")
@@ -72,6 +72,8 @@ class _SaverCall:
         configurable = (arguments.get("config") or {}).get("configurable", {})
         self._namespace = configurable.get("checkpoint_ns", "")
         self._on_thread = str(configurable.get("thread_id")) == call.thread_id
+        if configurable.get("thread_id") == call.other_thread_id and call.went_on:
+            reports.append(Strayed(call.id))
 
     def gate(self) -> Gate:
         task, step = path_of(self._namespace), None

@@ -117,6 +117,7 @@ class GraphHost(Host):
             number, begin.thread_id, gated=order.kind != "read", guarding=assembly.guarding
         )
 
+        call.other_thread_id = self.begin.thread_id if order.thread else begin.other_thread_id
         call.watcher = Watcher(call) if call.gated else None
         if order.kind == "background":
             return self.adopt_call(call)

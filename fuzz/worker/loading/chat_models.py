@@ -41,11 +41,15 @@ _lists_tools = False
 
 def install(replies: Sequence[Json]) -> None:
     """A provider's model is replaced when first called; with `replies`, the app's own is too."""
-    addressed = [one for one in replies if isinstance(one, dict) and "for" in one]
-    _recorded[:] = (_message(one) for one in replies if one not in addressed)
-    _addressed.update({one["for"]: one["replies"] for one in addressed})
+    set_replies(replies)
     for name in ("generate", "agenerate", "stream", "astream"):
         setattr(BaseChatModel, name, _replacing_first(getattr(BaseChatModel, name)))
+
+
+def set_replies(replies: Sequence[Json]) -> None:
+    addressed = [one for one in replies if isinstance(one, dict) and "for" in one]
+    _recorded[:] = (as_message(one) for one in replies if one not in addressed)
+    _addressed.update({one["for"]: one["replies"] for one in addressed})
 
 
 def begin_run(begin: Begin) -> None:
@@ -76,36 +80,48 @@ def stand_in_for(model_class: type[BaseChatModel]) -> None:
 
 
 def _generate(model: Any, messages: list[BaseMessage], *_: Any, **options: Any) -> ChatResult:
+    _refuse_to_loop()
+    reply, offered = reply_to(messages, options, current_node(), _conversation, _own_script(model))
+    if _lists_tools and gated_call():
+        reports.append(offered)
+    return ChatResult(generations=[ChatGeneration(message=reply)])
+
+
+def reply_to(
+    messages: list[BaseMessage],
+    options: dict[str, Any],
+    place: tuple[str, int],
+    conversation: Json,
+    own_script: list[Any],
+) -> tuple[AIMessage, ToolsOffered]:
+    """`place` is the node and the step in which the model is called."""
     said = sum(isinstance(message, AIMessage) for message in messages)
     bound, is_forced = _bound(options), _is_forced(options.get("tool_choice"))
-    schema, (node, step) = structured.wanted_schema(options), current_node()
-    _refuse_to_loop()
+    schema, (node, step) = structured.wanted_schema(options), place
     # A lone schema that must be called is a structured reply in the form of a tool call.
     as_tool = bound[0] if is_forced and len(bound) == 1 and not bound[0].has_body else None
     asked = schema or as_tool
-    if script := _script_for(node, asked) or _recorded or _own_script(model):
+    if script := _script_for(node, asked) or _recorded or own_script:
         reply = script[said] if said < len(script) else _after_the_script(script, asked)
         reply = AIMessage(reply) if isinstance(reply, str) else reply.model_copy(deep=True)
     else:
-        reply = _improvise(messages, bound, is_forced, schema, step)
+        reply = _improvise(messages, bound, is_forced, schema, step, conversation)
         if options.get("parallel_tool_calls") is False:
             del reply.tool_calls[1:]
     if asked:
         reply = structured.as_asked(reply, asked, options, as_tool=schema is None)
     calls = getattr(reply, "tool_calls", ())
-    if _lists_tools and gated_call():
-        offered, chosen = (
-            () if as_tool else bound,
-            None if as_tool or not calls else calls[0]["name"],
-        )
-        replied = asked if as_tool or not calls else None
-        addressed = asked.name if asked and asked.name in _addressed else node
-        reports.append(
-            ToolsOffered(offered, is_forced, bool(script), chosen, replied, step, addressed)
-        )
     for index, call in enumerate(calls):
         call["id"] = call.get("id") or f"call-{said}-{index}"
-    return ChatResult(generations=[ChatGeneration(message=reply)])
+    return reply, ToolsOffered(
+        tools=() if as_tool else bound,
+        is_forced=is_forced,
+        is_scripted=bool(script),
+        chosen=None if as_tool or not calls else calls[0]["name"],
+        reply=asked if as_tool or not calls else None,
+        step=step,
+        addressed=asked.name if asked and asked.name in _addressed else node,
+    )
 
 
 def _refuse_to_loop() -> None:
@@ -119,7 +135,7 @@ def _refuse_to_loop() -> None:
 def _script_for(node: str, schema: Bound | None) -> list[AIMessage]:
     if schema and schema.name in _addressed:
         return [AIMessage(json.dumps(one)) for one in _addressed[schema.name]]
-    return list(map(_message, _addressed.get(node, ())))
+    return list(map(as_message, _addressed.get(node, ())))
 
 
 async def _agenerate(model: Any, *args: Any, **options: Any) -> ChatResult:
@@ -181,17 +197,18 @@ def _improvise(
     is_forced: bool,
     schema: Bound | None,
     step: int,
+    conversation: Json,
 ) -> AIMessage:
     """Make each call of the run's conversation once per turn, where its tool is bound."""
     turn = itertools.takewhile(lambda m: not isinstance(m, HumanMessage), reversed(messages))
     said = [message for message in turn if isinstance(message, AIMessage)]
-    planned = [call for call in _conversation or () if step <= call.get("until", step)]
+    planned = [call for call in conversation or () if step <= call.get("until", step)]
 
     def planned_or_plain(tool: Bound) -> Json:
         found = (call for call in planned if call["name"] == tool.name)
         return next(found, None) or {"name": tool.name, "args": arguments_for(tool.schema)}
 
-    if _conversation is None:  # Every stored case of format 1 relies on exactly this.
+    if conversation is None:  # Every stored case of format 1 relies on exactly this.
         calls = list(map(_simple_call, bound[-_TOOL_CALLS_MAX:]))
         remaining = calls[len(said) :] + calls[-1:] * is_forced
     else:
@@ -224,7 +241,7 @@ def _example(schema: Json) -> Json:
     return {"integer": 1, "number": 1.0, "boolean": True}.get(str(schema.get("type")), "example")
 
 
-def _message(reply: Json) -> AIMessage:
+def as_message(reply: Json) -> AIMessage:
     if isinstance(reply, str):
         return AIMessage(reply)
     try:

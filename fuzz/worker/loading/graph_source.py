@@ -11,7 +11,7 @@ from typing import Any
 from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
 
-from thawline.fuzz.config.manifest import read_manifest
+from thawline.fuzz.config.manifest import entry_of, read_manifest
 from thawline.fuzz.errors import UsageError
 from thawline.fuzz.worker.importing import add_to_path, blamed_on, import_object
 from thawline.fuzz.worker.loading.handlers import call_by_name, check_parameters
@@ -28,25 +28,16 @@ def resolve(app: str) -> tuple[str, Path | dict[str, str]]:
 
     Gives the graph's own FUNC, and the variables for it or the file that holds them.
     """
-    file, _, name = (app, "", "") if app.endswith(".json") else app.rpartition(":")
-    if not file.endswith(".json"):
-        return app, {}
-    path = Path(file)
+    spec, path = entry_of(app)
+    if path is None:
+        return spec, {}
     manifest = read_manifest(path)
-    graphs = manifest["graphs"]
-    if not name and len(graphs) == 1:
-        (name,) = graphs
-    if name not in graphs:
-        raise UsageError(f"name one of the graphs, as {file}:GRAPH: {', '.join(graphs)}")
-    entry = graphs[name].get("path") if isinstance(graphs[name], dict) else graphs[name]
-    if not isinstance(entry, str):
-        raise UsageError(f"{file} gives no path for the graph `{name}`")
     dependencies = manifest.get("dependencies")
     for dependency in (".", *(dependencies if isinstance(dependencies, list) else ())):
         for folder in (path.parent / str(dependency), path.parent / str(dependency) / "src"):
             if folder.is_dir():
                 add_to_path(folder)
-    spec, listed = str(path.parent / entry) if ".py:" in entry else entry, manifest.get("env")
+    listed = manifest.get("env")
     if isinstance(listed, str) and (path.parent / listed).is_file():
         return spec, path.parent / listed
     return spec, {k: str(v) for k, v in listed.items()} if isinstance(listed, dict) else {}

@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -54,7 +54,7 @@ class UserApp(LoadedApp):
         self._inputs: tuple[Json, dict[str, Json]] = None, {}
         self._inferred_context: Json = None
         self._parts: dict[str, tuple[str, ...]] = {}
-        self._config = _as_config(target.config)
+        self._config = as_config(target.config, RunnableConfig.__annotations__)
         self._environment = Environment(target, self._url)
         spec, variables = resolve(target.app)
         chat_models.install(target.replies)
@@ -221,13 +221,13 @@ def _for_thread(value: Any, thread_id: str) -> Any:
     return value.replace("{thread_id}", thread_id) if type(value) is str else value
 
 
-def _as_config(given: Any) -> dict[str, Any]:
+def as_config(given: Any, own_keys: Collection[str]) -> dict[str, Any]:
     """A key that is not one of LangChain's own belongs in `configurable`, as it does there."""
     if given is None:
         return {"configurable": {}}
     if not isinstance(given, dict) or not isinstance(given.get("configurable", {}), dict):
         raise UsageError('--config must be an object, such as {"configurable": {"user": "u1"}}')
-    own = {key: value for key, value in given.items() if key in RunnableConfig.__annotations__}
+    own = {key: value for key, value in given.items() if key in own_keys}
     loose = {key: value for key, value in given.items() if key not in own}
     return own | {"configurable": loose | given.get("configurable", {})}
 

@@ -12,7 +12,16 @@ from thawline.fuzz.protocol import control as c
 from thawline.fuzz.protocol import graph as g
 from thawline.fuzz.protocol.saver import Replied, SaverOrder, Sent
 from thawline.models.gates import Gate
-from thawline.models.history import Checkpoint, Held, Outlasted, Passed, ReadBack, StoreUsed, WentOn
+from thawline.models.history import (
+    Checkpoint,
+    Held,
+    Outlasted,
+    Passed,
+    ReadBack,
+    StoreUsed,
+    Strayed,
+    WentOn,
+)
 from thawline.models.moves import Setup
 from thawline.models.store import ops
 from thawline.models.store.history import Outcome
@@ -49,6 +58,7 @@ REPORTS = (
     g.RealTimeLimit("address"),
     Passed(1, PUT),
     WentOn(1),
+    Strayed(1),
     Sent(1, {"f": "list#1"}),
     Replied(1, Outcome("ok")),
 )

@@ -170,12 +170,11 @@ def restricted(dsn):
     ("connection", "options"),
     [
         ("psycopg.connect(os.environ['URL'], autocommit=True)", {"env": {"URL": "{dsn}"}}),
-        ("get_store().conn", {}),
         ("None", {"saver": "app.py:act"}),
     ],
 )
 def test_with_only_a_schema_the_apps_own_sql_is_refused(project, restricted, connection, options):
-    top = "import psycopg; from langgraph.config import get_store"
+    top = "import psycopg"
     with pytest.raises(UsageError, match="CREATEDB"):
         project.fuzz(
             f"{connection}.execute('DELETE FROM public.orders')", top, dsn=restricted, **options

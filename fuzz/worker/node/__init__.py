@@ -1,0 +1,1 @@
+"""The worker for LangGraph.js apps. `main.mjs` is its entry point."""
