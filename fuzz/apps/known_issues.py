@@ -23,7 +23,7 @@ from thawline.models.graph.program import (
 )
 from thawline.models.graph.program_json import from_json
 from thawline.models.graph.spec import Channel
-from thawline.models.history import CallStarted, History, Read
+from thawline.models.history import CallStarted, Disturbed, History, Moved, Read
 from thawline.models.moves import Setup
 
 SUBJECT = "LangGraph"
@@ -38,6 +38,8 @@ class Situation:
     program: Program
     durability: str
     abandons_a_turn: bool
+    moves: frozenset[str] = frozenset()
+    """The `do` of each that was made."""
 
     @classmethod
     def of(cls, setup: Setup, history: History) -> Self:
@@ -48,7 +50,9 @@ class Situation:
             elif isinstance(event, CallStarted):
                 abandons |= is_unfinished and event.kind == "invoke"
                 is_unfinished = True
-        return cls(from_json(setup.program), setup.durability, abandons)
+        moves = {one.how for one in history.events if isinstance(one, Disturbed)}
+        moves |= {one.move.do for one in history.events if isinstance(one, Moved)}
+        return cls(from_json(setup.program), setup.durability, abandons, frozenset(moves))
 
 
 @dataclass(frozen=True)
@@ -135,6 +139,21 @@ def _writes_a_delta_at_once(run: Situation) -> bool:
     return any(concurrent and node.writes is Channel.DELTA for node, concurrent in nodes)
 
 
+def _has_a_task_that_asks(part: object, questions: int = 1) -> bool:
+    called = (one for work in parts_of(part, Work) for tasks in work.tasks for one in tasks)
+    return any(work.questions >= questions for one in called for work in parts_of(one, Work))
+
+
+def _subgraph_asks_after_a_failed_save(run: Situation) -> bool:
+    has_failed = not run.moves.isdisjoint({"fail-before", "fail-after"})
+    return has_failed and any(map(_has_a_task_that_asks, parts_of(run.program, Nested)))
+
+
+def _breaks_off_between_questions(run: Situation) -> bool:
+    stops = {"crash", "fail-before", "fail-after", "partition", "drop", "cancel", "disconnect"}
+    return not run.moves.isdisjoint(stops) and _has_a_task_that_asks(run.program, questions=2)
+
+
 _MENDED = "<1.3.6"
 _ASKS_AGAIN = "lists a question that is not pending"
 _ANSWER_GOES_ASTRAY = "a repeated resume lands on another question"
@@ -165,6 +184,25 @@ KNOWN_ISSUES = (
         "",
         lambda run: run.abandons_a_turn and any(parts_of(run.program, Parallel)),
         "a wrong re|no answer leads to it|skipped|some start too often",
+    ),
+    KnownIssue(
+        "anyio_cancel_leaves_tasks_running",
+        "",
+        lambda run: "disconnect" in run.moves and "cancel" not in run.moves,
+        "a cancelled call goes on",
+    ),
+    KnownIssue("subgraph_hides_saver_error", "", _subgraph_asks_after_a_failed_save, _ASKS_AGAIN),
+    KnownIssue(
+        "resume_restarts_deleted_thread",
+        "",
+        lambda run: {"delete", "resend"} <= run.moves and _asks(run.program),
+        "a wrong re.* after an edit",
+    ),
+    KnownIssue(
+        "nested_task_keeps_answered_question",
+        "",
+        _breaks_off_between_questions,
+        _ANSWER_GOES_ASTRAY,
     ),
     KnownIssue(
         "next_is_empty_at_second_question",

@@ -31,6 +31,8 @@ class RunSummary:
     """The calls that ran no task and saved nothing, as when a guard refuses them."""
     disturbed: tuple[Gate, ...] = ()
     """Where each `Disturb` of the schedule struck, without `contested`, which a hold changes."""
+    repeats_key_in: int = 0
+    """The first call that sent an idempotency key which an earlier call had sent, if any."""
     trace: Trace = ()
     """Empty unless the cache was asked to keep it."""
     starts: dict[int, int] = field(default_factory=dict)
@@ -110,6 +112,7 @@ class RunCache:
         struck = (one.gate for one in played.history.events if isinstance(one, Disturbed))
         disturbed = tuple(gate.bare for gate in struck)
         first = replace(first, disturbed=disturbed, trace=trace, starts=played.starts)
+        first = replace(first, repeats_key_in=_first_to_repeat_a_key(played))
         for spelt, view in reversed(list(enumerate(played.views))):
             upcoming = tuple(map(self._gates.setdefault, view.upcoming, view.upcoming))
             first = replace(
@@ -146,6 +149,16 @@ def idle_freezes(view: View) -> list[str]:
         return []
     end = kinds.index("chunk") if "chunk" in kinds else kinds.index("reply") + 1
     return [gate.label for gate in gates[:end]]
+
+
+def _first_to_repeat_a_key(played: Run) -> int:
+    senders: dict[str, int] = {}
+    for event in played.history.events:
+        if not (isinstance(event, EffectRan) and event.key):
+            continue
+        if (first := senders.setdefault(event.key, event.call)) != event.call:
+            return max(first, event.call)
+    return 0
 
 
 def _futile_calls(played: Run) -> frozenset[int]:

@@ -42,7 +42,6 @@ from thawline.fuzz.search.sources.guidance import Guidance
 from thawline.fuzz.search.sources.old_cases import OldCases
 from thawline.fuzz.search.sources.opening import Opening
 from thawline.fuzz.words import counted
-from thawline.models.history import EffectRan
 from thawline.models.moves import Setup
 from thawline.models.races import races_in
 from thawline.models.run import Run
@@ -267,9 +266,6 @@ class Campaign:
         add_run(self._coverage, played)
         self._harmless_tools |= played.harmless_tools
         self._floor.add_real_time_limits(played.real_time_limits)
-        if evaluator.plan.target.guard == "none":
-            effects = (one for one in played.history.events if isinstance(one, EffectRan))
-            self._guidance.has_own_keys |= any(one.key for one in effects)
         if played.checked_invariants:
             names = evaluator.runner.ready.traits.invariants
             self._coverage.tested.update(Goal("invariant", name) for name in names)

@@ -166,10 +166,16 @@ def _duplicates(
 
 def _why_repeated(facts: Facts, first: Entry, second: Entry) -> str:
     inside = first.effect.task.path + "/"
+    # Whichever call then takes up the repeated turn.
+    if first.call is not second.call and any(
+        call.started.is_unmarked_repeat and call.accepted and call.start < second.index
+        for call in facts.calls.values()
+        if call.started.turn == second.effect.task.turn
+        and (call is second.call or call.start > first.index)
+    ):
+        return INPUT_SERVED_TWICE
     if second.call.started.pinned:
         return "a run from an earlier checkpoint repeats a task that came before it"
-    if second.call.started.is_unmarked_repeat:
-        return INPUT_SERVED_TWICE
     if first.call is second.call:
         return "a retry within one call"
     # A question that was answered, and is asked all the same, is no part of that design.

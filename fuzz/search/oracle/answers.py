@@ -1,6 +1,9 @@
 """The answers that callers may give to a question of the user's graph."""
 
 import re
+from collections.abc import Callable
+
+from pydantic.alias_generators import to_camel
 
 from thawline.models.values import Json
 
@@ -13,7 +16,7 @@ def answers_for(payload: Json, given: tuple[Json, ...]) -> tuple[Json, ...]:
             for answer in given
             if isinstance(answer, dict) and len(answer.get("decisions", ())) == len(reviews)
         )
-        return fitting or _decisions(reviews)
+        return fitting or _decisions(reviews, _spelling_of(payload)("edited_action"))
     if inbox := _inbox_replies(payload):
         fitting = tuple(filter(_is_inbox_reply, given))
         return fitting or (*given, *inbox)
@@ -23,26 +26,33 @@ def answers_for(payload: Json, given: tuple[Json, ...]) -> tuple[Json, ...]:
     return (*given, *options)
 
 
+def _spelling_of(payload: Json) -> Callable[[str], str]:
+    """LangChain.js has the same keys in camel case."""
+    return to_camel if isinstance(payload, dict) and "actionRequests" in payload else str
+
+
 def _reviews(payload: Json) -> list[tuple[Json, list[str]]]:
     """`HumanInTheLoopMiddleware`'s actions, each with the decisions that it allows."""
+    key = _spelling_of(payload)
     try:
-        allowed = {c["action_name"]: c["allowed_decisions"] for c in payload["review_configs"]}
+        configs = payload[key("review_configs")]
+        allowed = {one[key("action_name")]: one[key("allowed_decisions")] for one in configs}
         return [
             (action, [one for one in allowed[action["name"]] if one != "edit" or _can_edit(action)])
-            for action in payload["action_requests"]
+            for action in payload[key("action_requests")]
         ]
     except (KeyError, TypeError):
         return []
 
 
-def _decisions(reviews: list[tuple[Json, list[str]]]) -> tuple[Json, ...]:
+def _decisions(reviews: list[tuple[Json, list[str]]], edit_key: str) -> tuple[Json, ...]:
     """Each kind of decision for all the actions, then approval of the first one only."""
     kinds = [[kind] * len(reviews) for kind in ("approve", "reject", "edit", "respond")]
     kinds.append(["approve"] + ["reject"] * (len(reviews) - 1))
     answers: list[Json] = []
     for wanted in kinds:
         decisions = [
-            _decision(kind if kind in allowed else allowed[0], action)
+            _decision(kind if kind in allowed else allowed[0], action, edit_key)
             for kind, (action, allowed) in zip(wanted, reviews, strict=True)
             if allowed
         ]
@@ -51,12 +61,12 @@ def _decisions(reviews: list[tuple[Json, list[str]]]) -> tuple[Json, ...]:
     return tuple(answers)
 
 
-def _decision(kind: str, action: Json) -> Json:
+def _decision(kind: str, action: Json, edit_key: str) -> Json:
     if kind == "respond":
         return {"type": kind, "message": "Answered by hand."}
     if kind != "edit":
         return {"type": kind}
-    return {"type": kind, "edited_action": {"name": action["name"], "args": _edited(action)}}
+    return {"type": kind, edit_key: {"name": action["name"], "args": _edited(action)}}
 
 
 def _can_edit(action: Json) -> bool:

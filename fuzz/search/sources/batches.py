@@ -28,7 +28,6 @@ _SLACKS = (0, 0, 0, 0, 0, 1, 0, 0, 1, FREE, 2, FREE)
 _BATCHES_PER_SLACK = 2
 _BATCHES_PER_VARIATION = 3
 _BATCHES_PER_PAUSE = 5
-_EARLY_PAUSES = (1, 3)
 # A batch of drawn programs is long, since it starts with the smallest.
 _PROGRAMS = 150
 _STEPS_PER_PROGRAM = 5
@@ -76,7 +75,7 @@ class Batches:
             beginnings,
             _SLACKS[: 1 + batch // _BATCHES_PER_SLACK] if beginnings else _SLACKS,
             variation if batch % _BATCHES_PER_VARIATION == 0 else 0,
-            bool(self._evaluator.first_runs) and self._is_time_to_pause(),
+            bool(self._evaluator.first_runs) and batch % _BATCHES_PER_PAUSE == 0,
             self._visit,
         )
         examples, steps = (_EXAMPLES, _STEPS_MAX) if beginnings else (_PROGRAMS, _STEPS_PER_PROGRAM)
@@ -93,10 +92,6 @@ class Batches:
         if self._findings.shrinking:
             self._findings.pursue(self._findings.shrinking)
         return self._guidance.update()
-
-    def _is_time_to_pause(self) -> bool:
-        is_early = self._guidance.has_own_keys and self._batch in _EARLY_PAUSES
-        return is_early or self._batch % _BATCHES_PER_PAUSE == 0
 
     def _visit(self, schedule: Schedule) -> tuple[RunSummary, Anomaly | None]:
         evaluator, findings = self._evaluator, self._findings

@@ -104,6 +104,15 @@ class Example:
             if ground.pauses and is_repeat and not setup.pause_before:
                 setup = replace(setup, pause_before=view.next_call)
         self._step_to(Schedule(setup, moves), place)
+        if ground.evaluator.first_runs and ground.guidance.is_first_of_its_kind(place):
+            self._repeat_a_key_later()
+
+    def _repeat_a_key_later(self) -> None:
+        """It may have been the same only because the time was."""
+        schedule, call = self._summary.schedule, self._summary.repeats_key_in
+        if call and not (self.anomaly or schedule.setup.pause_before):
+            paused = replace(schedule, setup=replace(schedule.setup, pause_before=call))
+            self.anomaly = self._ground.visit(paused)[1]
 
     def _step_to(self, schedule: Schedule, place: Place) -> None:
         evaluator, guidance = self._ground.evaluator, self._ground.guidance

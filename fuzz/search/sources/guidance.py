@@ -66,8 +66,6 @@ class Guidance:
     """
 
     def __init__(self, shard: Shard) -> None:
-        self.has_own_keys = False
-        """The app makes idempotency keys, which may depend on the time."""
         self._shard = shard
         self._orders: dict[Race, set[bool]] = {}
         self._raced: set[str] = set()
@@ -105,6 +103,9 @@ class Guidance:
         if not summary.schedule.setup.pause_before:  # Such a run is not judged by its values.
             self._visits[place.key] = len(summary.schedule.moves), place, options
         return options
+
+    def is_first_of_its_kind(self, place: Place) -> bool:
+        return self.is_untried(place) and not self._dull_tries[place.kinds]
 
     def is_untried(self, place: Place) -> bool:
         return place.key not in self._ahead
@@ -162,8 +163,8 @@ class Guidance:
             return 2 + (move.do in _HOLDS)
         if isinstance(last, Disturb) and last.do == "delay":
             # A slow save shows only if the call stops just before it lands, or just after.
-            near = [one.label for one in gates[: place + 1] if not one.within][-2:]
-            return 0 if last.at in near and move.do != "delay" else 2
+            labels = [one.label for one in gates[: place + 1] if not one.within][-2:]
+            return 0 if last.at in labels and move.do != "delay" else 2
         if gate.kind == "assignment":  # Only those in the app's own tasks have a task.
             return (not gate.task) + (gate.occurrence > 1)
         if move.do in _HOLDS:
@@ -179,7 +180,10 @@ class Guidance:
             return 0 if is_own_write or takes_answer else 1 if is_lacking else 2
         if move.do == "delay":
             return 0 if gate.is_statement else 1 + (not gate.writes)
-        return 0 if gate.writes or gate.kind in ("model", "request") else 1
+        # A fault bites hardest at a call to the outside, or between that and the next save.
+        near = [one for one in gates[: place + 1] if not one.within][-2:]
+        is_near = gate.kind in ("model", "request") or any(one.kind == "effect" for one in near)
+        return 0 if is_near else 1 if gate.writes else 2
 
 
 def _kind(move: Move, view: View, before: tuple[Move, ...]) -> str:

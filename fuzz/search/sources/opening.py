@@ -87,7 +87,7 @@ class Opening:
                     self._floor.want_race(goal)
                 self._floor.expect(self._along(script, reference))
                 path = Schedule(setup, moves_of(script))
-                goals = races | answers_along(script) if self._paths else None
+                goals = races | answers_along(script)
                 self._add(_Rank.PATH, partial(self._walk, path, goals))
                 self._paths.append(path)
         for fault in self._faults:
@@ -169,12 +169,13 @@ class Opening:
         others = [options[rule][0] for rule in ("resume", "continue", "invoke") if rule in options]
         return bool(others) and bool(self._evaluator.visit(_then(held, others[0])))
 
-    def _walk(self, path: Schedule, goals: set[Goal] | None) -> None:
+    def _walk(self, path: Schedule, goals: set[Goal]) -> None:
         """One that adds nothing to the floor is left to the state machine."""
-        if goals is None:  # The ending makes the last turn's calls, and one run stands for each.
+        # The ending makes the last turn's calls, so one run stands for each start of them.
+        if path is self._paths[0]:
             last_turn = max(at for at, move in enumerate(path.moves) if isinstance(move, Invoke))
             self._evaluator.visit(Schedule(path.setup, path.moves[: last_turn + 1]))
-        if goals is None or not goals <= self._tested | self._planned:
+        if not goals <= self._tested | self._planned:
             self._evaluator.visit(path)
 
     def _fire(self, fault: Fault) -> None:

@@ -53,7 +53,9 @@ def test_a_case_replays_and_is_put_down_to_its_own_issue(workers, name):
     assert (replayed.result, replayed.match) == ("reproduced", "exactly")
     assert replayed.now.finding.signature == case.finding.signature
     program = from_json(case.program)
-    issue = explain(case.finding.signature, Situation(program, case.durability, program.turns > 1))
+    moves = frozenset(move.do for move in case.moves)
+    situation = Situation(program, case.durability, program.turns > 1, moves)
+    issue = explain(case.finding.signature, situation)
     assert issue.name == name
 
 

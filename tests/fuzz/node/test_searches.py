@@ -8,7 +8,6 @@ from support.runs import ROOT
 from support.small_apps import subjects
 from thawline import UsageError
 from thawline.fuzz.cli.main import run
-from thawline.models.checks.reading_back import READS_BACK_WRONG
 
 pytestmark = needs_node
 
@@ -80,9 +79,15 @@ def example(project):
 def test_a_fork_mixes_up_the_branches_only_on_the_old_saver(project, example, version):
     link_packages(project.folder, **{SAVER: version})
     cases = [load(one.case) for one in example("graph", runs=25).findings]
-    causes = {case["finding"]["cause"] for case in cases}
-    assert (READS_BACK_WRONG in causes) == (cases[0]["versions"][SAVER] == "1.0.5")
-    assert causes == {"racing calls"} or version != SAVER
+    anomalies = {case["finding"]["anomaly"] for case in cases}
+    is_old = cases[0]["versions"][SAVER] == "1.0.5"
+    assert is_old == (version != SAVER)
+    assert anomalies == {
+        "duplicate-effect",
+        "forked-lineage",
+        "lost-write",
+        *["state-mismatch"] * is_old,
+    }
     assert [move["do"] for move in cases[0]["moves"]] == ["invoke", "resume", "freeze", "resume"]
 
 

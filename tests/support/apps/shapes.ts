@@ -89,9 +89,9 @@ export const fallsBack = () =>
     try {
       await act("first choice");
     } catch {
-      return { log: ["gave up"] };
+      return { log: [(await model().invoke("Apologise.")).text] };
     }
-    return { log: [(await model().invoke("Hello.")).text] };
+    return { log: ["done"] };
   });
 
 export const remembers = () =>

@@ -29,6 +29,9 @@ const LIBRARIES = [
   [/\/pg-pool\/index\.js$/, "$.pool(Pool)"],
 ];
 
+/** tsx puts a function round the whole of such a module. */
+const COMPILED_COMMONJS = /^(__filename=.*?\(\(\)=>\{\n)(.*)(\n\}\)\(\).*)$/s;
+
 /** @type {Substitution[]} */
 let substitutions = [];
 
@@ -52,10 +55,9 @@ export function rewritten(source, file) {
     if (path.test(file)) result += `\n;${added};`;
   }
   const own = substitutions.filter((one) => one.file === file);
-  for (const head of new Set(own.map(({ dotted }) => dotted.split(".")[0]))) {
-    result = substituted(result, file, head);
-  }
-  return result;
+  const [, before = "", inner, after = ""] = COMPILED_COMMONJS.exec(result) ?? ["", "", result];
+  const heads = new Set(own.map(({ dotted }) => dotted.split(".")[0]));
+  return before + [...heads].reduce((text, head) => substituted(text, file, head), inner) + after;
 }
 
 /**
