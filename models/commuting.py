@@ -24,7 +24,7 @@ class Touch(Flag):
     """Runs the app's code, which may look at what effects have done."""
     CHANGES_WORLD = auto()
     OWN_SQL = auto()
-    """Statements outside any saver call: a guard's, a handler's or a node's."""
+    """A guard's statements, and advisory locks."""
     EVERYTHING = 127
 
 
@@ -58,15 +58,15 @@ class Conflicts:
         if gate.kind in ("node", "model", "effect"):
             changes = gate.kind == "effect" or self.writes_files
             return touch | (Touch.CHANGES_WORLD if changes else Touch.READS_WORLD)
-        if gate.kind == "sql" and gate.resource and "checkpoint" not in gate.resource:
-            # A node goes on with its own code after the statement.
-            return (
-                touch
-                | Touch.OWN_SQL
-                | (Touch.CHANGES_WORLD if self.writes_files else Touch.NOTHING)
-            )
-        # A commit may end a transaction round a save, and an unknown statement may do anything.
-        return touch if gate.kind == "reply" and not self.writes_files else Touch.EVERYTHING
+        if gate.kind == "sql" and gate.resource.startswith(("pg_", "thawline_")):
+            # A guard's statement may look at the checkpoints, and the app's code follows it.
+            reads = Touch.NOTHING if gate.resource.startswith("pg_") else Touch.READS_CHECKPOINTS
+            changes = Touch.CHANGES_WORLD if self.writes_files else Touch.NOTHING
+            return touch | Touch.OWN_SQL | reads | changes
+        # A commit may end a transaction round a save. The app's own statement may do anything, with
+        # any time that it has read. A reply lets its caller go on while the call still has work.
+        is_last_reply = gate.kind == "reply" and not (following or self.writes_files)
+        return touch if is_last_reply else Touch.EVERYTHING
 
     def _of_saver(self, call: Gate, statement: Gate, is_last: bool) -> Touch:
         # A handler goes on once the graph has saved, and it may have no gate of its own.

@@ -59,6 +59,9 @@ class LegalOutcomes:
 
     def _caught(self) -> str | None:
         facts = self._facts
+        covered = {at for one, _ in self.alternatives for at in one.faults}
+        if covered and not facts.handleable.keys() <= covered:
+            return "the app met more errors than undisturbed runs are made with"
         survived = {at: one for at, one in facts.handleable.items() if facts.calls[one.call].ok}
         for alternative, orders in self.alternatives if survived else ():
             if alternative.faults == survived.keys():

@@ -62,6 +62,7 @@ class Batches:
         self._findings = findings
         self._batch = 0
         self._shrink_runs = 0.0
+        self._error: Exception | None = None
 
     def step(self) -> bool:
         """One batch, up to its first finding. False if it got to no new schedule."""
@@ -89,6 +90,8 @@ class Batches:
 
         with suppress(_BatchOver, Diverged, Unsatisfiable), seeding.without_local_constants():
             run_state_machine_as_test(machine, settings=settings)  # type: ignore[arg-type]
+        if self._error:
+            raise self._error
         if self._findings.shrinking:
             self._findings.pursue(self._findings.shrinking)
         return self._guidance.update()
@@ -102,7 +105,11 @@ class Batches:
                 raise _BatchOver
         elif not self._budget.has_runs_left():
             raise _BatchOver
-        summary = evaluator.visit(schedule)
+        try:
+            summary = evaluator.visit(schedule)
+        except Exception as error:  # Hypothesis would take it for a finding, and try to repeat it.
+            self._error = error
+            raise _BatchOver from None
         if findings.shrinking is None:
             findings.shrinking = findings.gravest(summary.signatures)
         is_shown = findings.shrinking and findings.shrinking in summary.signatures

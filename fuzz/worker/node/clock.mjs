@@ -18,6 +18,18 @@ export const clock = { now: Date.UTC(2026, 0, 1) / 1000, monotonic: 1000 };
 export const pending = new Map();
 let timersMade = 0;
 
+/** @type {(() => void)[]} */
+const onQuiet = [];
+const { emit } = process;
+// The app's own listeners must not hear of it: they would clean up at every gate.
+process.emit = /** @type {Foreign} */ (
+  (/** @type {Foreign[]} */ ...given) => {
+    if (given[0] !== "beforeExit") return Reflect.apply(emit, process, given);
+    for (const resolve of onQuiet.splice(0)) real.setImmediate(resolve);
+    return true;
+  }
+);
+
 export class Timer {
   id = ++timersMade;
   call = currentCall();
@@ -73,11 +85,27 @@ export class Timer {
   }
 }
 
-/** The soonest first. @param {import("./calls.mjs").Call} call */
-export const timersOf = (call) =>
-  [...pending.values()]
-    .filter((timer) => timer.call === call)
-    .sort((one, other) => one.deadline - other.deadline);
+/** The soonest first. @param {(timer: Timer) => unknown} isWanted */
+export const timersThat = (isWanted) =>
+  [...pending.values()].filter(isWanted).sort((one, other) => one.deadline - other.deadline);
+
+/**
+ * Those that it may be waiting for: its own, or else those of no call in flight, such as a poller's.
+ * @param {import("./calls.mjs").Call} call
+ */
+export function timersOf(call) {
+  const own = timersThat((timer) => timer.call === call);
+  const mayAwaitOthers = !(own.length || call.replied || call.lockWaits.size);
+  return mayAwaitOthers ? timersThat((timer) => !timer.call || timer.call.ended) : own;
+}
+
+/** Drop what earlier calls have put off, and have each poller begin its wait afresh. */
+export function beginRun() {
+  for (const timer of pending.values()) {
+    if (timer.call && !timer.repeats) timer.close();
+    else timer.refresh();
+  }
+}
 
 /**
  * Resolves once nothing else can run: no promise, no file operation and no reply that is due.
@@ -86,7 +114,7 @@ export const timersOf = (call) =>
  */
 export const quiet = () =>
   new Promise((resolve) => {
-    process.once("beforeExit", () => real.setImmediate(resolve));
+    onQuiet.push(resolve);
     real.setImmediate(() => {}); // A loop with nothing left would exit without the event.
   });
 
@@ -112,6 +140,11 @@ const sleep = (milliseconds, value, { signal } = {}) =>
     });
   });
 
+/** @param {Parameters<typeof sleep>} given */
+async function* ticks(...given) {
+  while (true) yield await sleep(...given);
+}
+
 export function install() {
   const replaced = {
     setTimeout: Object.assign(setter(false), { [promisify.custom]: sleep }),
@@ -121,7 +154,9 @@ export function install() {
   };
   Object.assign(globalThis, replaced);
   Object.assign(timers, replaced);
-  Object.assign(promised, { setTimeout: sleep });
+  Object.assign(promised, { setTimeout: sleep, setInterval: ticks });
+  promised.scheduler.wait = (milliseconds, options) =>
+    sleep(milliseconds, undefined, options).then(() => {});
   AbortSignal.timeout = (milliseconds) => {
     const controller = new AbortController();
     const reason = new DOMException("The operation timed out", "TimeoutError");

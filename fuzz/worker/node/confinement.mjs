@@ -6,6 +6,7 @@ import fs from "node:fs";
 import net from "node:net";
 import { basename, dirname, join, relative, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
+import threads from "node:worker_threads";
 import { gatedCall, scopes } from "./calls.mjs";
 import { settings } from "./channel.mjs";
 import { framesOf, isOwn } from "./values.mjs";
@@ -64,6 +65,9 @@ function checkBefore(owner, name, check) {
   });
 }
 
+/** Whether the caller is the one that tsx compiles with. */
+const isCompiler = () => framesOf(new Error())[0]?.file.includes("/node_modules/esbuild/");
+
 export function install() {
   checkBefore(net.Socket.prototype, "connect", function (...given) {
     if (gatedSockets.has(this)) return;
@@ -76,6 +80,13 @@ export function install() {
   checkBefore(dgram.Socket.prototype, "send", () =>
     refuse("send a datagram", "turn that off with --env"),
   );
+  // No gate, substitute or refusal would reach into another thread.
+  threads.Worker = new Proxy(threads.Worker, {
+    construct(...given) {
+      if (!isCompiler()) refuse("start a worker thread", "turn that off with --env");
+      return Reflect.construct(...given);
+    },
+  });
   // A server that the app starts must not keep the worker from falling quiet.
   checkBefore(net.Server.prototype, "listen", function () {
     this.unref();
@@ -132,8 +143,7 @@ function refusePrograms(allowed) {
   function check(program, words) {
     const line = Array.isArray(words) && words.at(-2) === "-c" ? words.at(-1) : "";
     const name = basename(SIMPLE_COMMAND.test(line) ? line.trim().split(" ")[0] : program);
-    const isCompiler = framesOf(new Error())[0]?.file.includes("/node_modules/esbuild/");
-    if (!(isCompiler || allowed.includes(name))) {
+    if (!(isCompiler() || allowed.includes(name))) {
       refuse(
         `start ${name}`,
         `let it run with --allow-process ${name} (this system offers no private view)`,

@@ -2,7 +2,7 @@
 
 import { Call, InjectedError, run, scopes } from "./calls.mjs";
 import { ask, UsageError } from "./channel.mjs";
-import { clock, pending, timersOf } from "./clock.mjs";
+import { beginRun, clock, timersOf } from "./clock.mjs";
 import { refusals } from "./confinement.mjs";
 import { noteFailure } from "./gates/fetch.mjs";
 import { blockedHere, isInTransaction } from "./gates/pg.mjs";
@@ -54,7 +54,7 @@ export class Host {
     run.blocked = surroundings.blocked;
     if (!begin) return;
     run.begin = begin;
-    for (const timer of pending.values()) if (timer.call) timer.close();
+    beginRun();
     hideThreadId(begin.thread_id);
     reseed(begin.seed);
   }

@@ -36,6 +36,8 @@ _CONFIG_KEYS = (
     "runName",
     "timeout",
 )
+# The second is for the parser that Node has inside.
+_NODE_FLAGS = ("--enable-source-maps", "--expose-internals")
 # A cache of compiled files would count as the app's own writes.
 _ENVIRONMENT = {"TSX_DISABLE_CACHE": "1", "DOTENV_CONFIG_QUIET": "true"}
 
@@ -61,7 +63,7 @@ def become_node(load: Load) -> NoReturn:
     main = str(Path(__file__).resolve().with_name("main.mjs"))
     os.execve(
         node,
-        [node, "--enable-source-maps", main, *map(str, shared)],
+        [node, *_NODE_FLAGS, main, *map(str, shared)],
         _ENVIRONMENT | dict(os.environ),
     )
 

@@ -40,7 +40,10 @@ function replace(owner, name, seeded) {
   const original = owner[name];
   /** @this {unknown} @param {Foreign[]} given */
   owner[name] = function (...given) {
-    const isSeeded = scopes.getStore()?.call && given.length <= 1;
+    const isSeeded =
+      scopes.getStore()?.call &&
+      given.length <= seeded.length &&
+      typeof given.at(-1) !== "function";
     return isSeeded ? seeded(...given) : original.apply(this, given);
   };
 }
@@ -51,4 +54,9 @@ export function install() {
   replace(Object.getPrototypeOf(crypto), "randomUUID", uuid);
   replace(nodeCrypto, "randomUUID", uuid);
   replace(nodeCrypto, "randomBytes", bytes);
+  replace(nodeCrypto, "randomFillSync", fill);
+  replace(nodeCrypto, "randomInt", (one, other) => {
+    const [least, limit] = other === undefined ? [0, one] : [one, other];
+    return least + Math.floor(Math.random() * (limit - least));
+  });
 }

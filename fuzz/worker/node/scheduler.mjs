@@ -137,14 +137,14 @@ export class Scheduler {
   #sleep() {
     const { call, drive } = this;
     const [timer] = call.replied ? timersAfterReply(call) : timersOf(call);
-    if (!timer || (call.replied && this.#quietSeconds + timer.secondsLeft > QUIET_SECONDS)) {
+    const isOver =
+      this.#sleeps >= SLEEPS_MAX || this.#quietSeconds + timer?.secondsLeft > QUIET_SECONDS;
+    if (!timer || (call.replied && isOver)) {
       if (call.replied) for (const left of timersAfterReply(call)) left.unref();
       return false;
     }
     const mayNap = this.#sleeps < NAPS_MAX && timer.secondsLeft <= NAP_SECONDS_MAX;
-    return (
-      (drive.patient ? this.#sleeps < SLEEPS_MAX || call.replied : mayNap) && this.#wake(timer)
-    );
+    return (drive.patient ? this.#sleeps < SLEEPS_MAX : mayNap) && this.#wake(timer);
   }
 
   /** @param {Timer} timer */

@@ -47,24 +47,37 @@ def fuzz(project):
 def test_each_way_to_define_an_effect_is_replaced_in_each_format(fuzz, file):
     top = f"""
         async function declared(id) {{ {REAL} }}
-        const arrow = async ({{ id }}, config = {{}}) => {{ {REAL} }};
+        const arrow = async ({{ id }}) => {{ {REAL} }};
         function plain(id, key) {{ {REAL} }}
-        class Mailer {{ async send(to) {{ {REAL} }} }}
+        class Mailer {{ send = this.deliver.bind(this); async deliver(to) {{ {REAL} }} }}
+        const mailer = new Mailer(), sdk = Object.create({{ refund() {{ {REAL} }} }});
+        const text = "const arrow = 1";
         const client = {{ async pay(cents) {{ {REAL} }} }};
         const lookUp = () => {{ {REAL} }};
         const early = [declared, arrow, plain, client.pay];
         """
-    body = """await early[0](1); await early[1]({ id: 2 }, {}); early[2](lookUp().id, "k");
-        await new Mailer().send("me"); await early[3](5)"""
+    body = """await early[0](1); await early[1]({ id: 2 }); early[2](lookUp().id, "k");
+        await mailer.send("me"); await early[3](5);
+        await sdk.refund({ id: 9 }); const arrow = null"""
     effects = [
-        f"{file}:{name}" for name in ("declared", "arrow", "plain", "Mailer.send", "client.pay")
+        f"{file}:{name}"
+        for name in ("declared", "arrow", "plain", "Mailer.deliver", "client.pay", "sdk.refund")
     ]
     report = fuzz(
         body, top, file, effects=effects, stubs=[f'{file}:lookUp={{"id": 3}}'], schedule=RACE
     )
-    assert subjects(report) == {"declared", "arrow", "plain", "send", "pay"}
+    assert subjects(report) == {"declared", "arrow", "plain", "deliver", "pay", "refund"}
     for call in ("declared(id=1)", "arrow(id=2)", 'plain(id=3, key="k")', "pay(cents=5)"):
         assert call in report.findings[0].story
+
+
+@needs_node
+def test_an_effect_is_replaced_in_a_cycle_of_imports(project, fuzz):
+    project.write({"mail.mjs": f'import "./held.mjs"; export async function send() {{ {REAL} }}'})
+    project.write({"held.mjs": 'import { send } from "./mail.mjs"; export const held = send;'})
+    top = 'import "./mail.mjs"; import { held } from "./held.mjs";'
+    top += 'process.on("beforeExit", () => process.exit(1));'
+    assert subjects(fuzz("await held()", top, effects=["mail.mjs:send"], schedule=RACE)) == {"send"}
 
 
 @needs_node
@@ -76,7 +89,9 @@ def test_an_effect_that_is_not_async_is_raced_and_can_fail(fuzz):
 
 
 @needs_node
-@pytest.mark.parametrize("top", ['import { rm as act } from "node:fs";', "const act = 1;", ""])
+@pytest.mark.parametrize(
+    "top", ['import { rm as act } from "node:fs";', "let act = () => {}; act = () => {};"]
+)
 def test_an_effect_that_cannot_be_replaced_stops_the_run(fuzz, top):
     with pytest.raises(UsageError, match=r"app\.mjs:act cannot be replaced"):
         fuzz("act()", top, effects=["app.mjs:act"])

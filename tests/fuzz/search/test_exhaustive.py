@@ -66,6 +66,9 @@ def test_a_step_commutes_only_with_what_cannot_see_it():
     stamping = rules.of_step(Gate("node", task="pay", makes_id=True), reply)
     assert commute(stamping, reading) and not commute(stamping, stamping)
     assert not commute(rules.of_step(Gate("node"), reply), rules.of_steps(["same process"]))
+    node, update = Gate("node"), Gate("sql", "UPDATE", "claims", True)
+    assert not commute(rules.of_step(node, update), rules.of_steps([update]))
+    assert not commute(rules.of_step(reply, Gate("effect")), reading)
     assert rules.leaves_no_trace(put, insert) and not rules.leaves_no_trace(commit, reply)
 
 

@@ -1,6 +1,7 @@
 """Which schedules the search tries first, and which it puts off."""
 
 import inspect
+import itertools
 import re
 import sys
 from types import ModuleType, SimpleNamespace
@@ -13,7 +14,9 @@ from thawline.fuzz.config.limits import Limits
 from thawline.fuzz.config.plan import Plan
 from thawline.fuzz.config.shard import Shard
 from thawline.fuzz.config.target import Target
+from thawline.fuzz.errors import Inconclusive
 from thawline.fuzz.search.campaign import fuzz
+from thawline.fuzz.search.evaluator import GraphEvaluator
 from thawline.fuzz.search.sources.guidance import Guidance, Place
 from thawline.fuzz.search.sources.machine import ThreadMachine
 from thawline.models.faults import DISTURBANCES
@@ -103,3 +106,16 @@ def test_what_a_seed_draws_does_not_depend_on_the_loaded_modules(tmp_path_factor
     module.__file__ = str(file)
     monkeypatch.setitem(sys.modules, "prices", module)
     assert examples(numbers, seed=1, number=300) == before
+
+
+def test_an_error_in_the_middle_of_a_batch_ends_the_search_in_doubt(testbed, monkeypatch):
+    run, calls = GraphEvaluator.run, itertools.count(1)
+
+    def fails_once(evaluator, schedule):
+        if next(calls) == 6:
+            raise Inconclusive("the target is not deterministic")
+        return run(evaluator, schedule)
+
+    monkeypatch.setattr(GraphEvaluator, "run", fails_once)
+    end = search(testbed, Plan(Target("approval", "advisory-lock")), 20)
+    assert (end.verdict, end.reason) == ("inconclusive", "the target is not deterministic")

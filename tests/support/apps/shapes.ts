@@ -1,6 +1,6 @@
 // LangGraph.js apps of many shapes. Those above `unkeyed` are sound with one caller.
 
-import { randomUUID } from "node:crypto";
+import { randomInt, randomUUID } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import { tool } from "@langchain/core/tools";
@@ -44,7 +44,13 @@ export const volatile = () =>
       await readFile(new URL(import.meta.url));
       await crypto.subtle.digest("SHA-256", new Uint8Array(8));
       await act("once");
-      const values = [randomUUID(), new Date(), Math.random(), new Map([[1, new Set([2])]])];
+      const values = [
+        randomUUID(),
+        new Date(),
+        Math.random(),
+        randomInt(99),
+        new Map([[1, new Set([2])]]),
+      ];
       return { log: [...values, { absent: undefined, odd: Number.NaN }] };
     },
     { retryPolicy: { maxAttempts: 3, logWarning: false } },

@@ -17,6 +17,7 @@ export function install() {
   globalThis.fetch = async (input, options) => {
     const request = new Request(input, options);
     if (!request.url.startsWith("http")) return original(request); // Such as `data:`.
+    request.signal.throwIfAborted();
     const call = gatedCall();
     const tool = scopes.getStore()?.tool;
     const { method, url } = request;

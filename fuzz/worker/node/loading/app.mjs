@@ -132,7 +132,7 @@ async function untilDone(work) {
     () => true,
   );
   for (let fired = 0; !(await Promise.race([done, clock.quiet()])); fired++) {
-    const [timer] = [...clock.pending.values()].sort((one, other) => one.deadline - other.deadline);
+    const [timer] = clock.timersThat(() => true);
     if (!timer || fired === SETUP_TIMERS_MAX) {
       throw new UsageError("setting up the target waits for something that never happens");
     }
@@ -146,20 +146,18 @@ async function untilDone(work) {
 async function makeGraph() {
   const { file, name } = settings;
   const shown = relative(".", file);
-  const files = [...settings.substitutions.map((one) => one.file), file];
-  /** @type {Foreign} */
-  let exported;
-  for (const one of files) {
-    exported = await blamedOn(`importing ${relative(".", one)}`, () => importFile(one));
-    if (one === files.at(-2)) substitutes.requireAll();
-  }
+  const importing = (/** @type {string} */ one) =>
+    blamedOn(`importing ${relative(".", one)}`, () => importFile(one));
+  // The app's own order first, which a cycle of imports may depend on.
+  const exported = await importing(file);
+  for (const one of settings.substitutions) await importing(one.file);
+  substitutes.requireAll();
   let made = name.split(".").reduce((outer, key) => outer?.[key], exported);
   if (made === undefined) throw new UsageError(`${shown} exports no \`${name}\``);
   made = await blamedOn(`${shown}:${name}`, async () => {
     const given = await (typeof made === "function" ? made(configFor("thawline")) : made);
     return given?.compile && !given.invoke ? given.compile() : given;
   });
-  substitutes.requireAll();
   if (!(made?.graph ?? made)?.lg_is_pregel) {
     throw new UsageError(
       `${shown}:${name} is not a graph, a builder, an agent or a function that returns one`,

@@ -8,8 +8,9 @@ import { installClient, installPool } from "../gates/pg.mjs";
 import { withoutBatching } from "../gates/store.mjs";
 import * as tools from "../gates/tools.mjs";
 import { idMakers } from "../randomness.mjs";
+import { PATCHES } from "./definitions.mjs";
 import { initialize, rewritten, rewrittenModule } from "./rewriting.mjs";
-import { loaded, substitute } from "./substitutes.mjs";
+import { made, placed, run } from "./substitutes.mjs";
 
 /** @import { Foreign } from "../protocol.js" */
 
@@ -38,13 +39,14 @@ const patches = {
   models: models.install,
   batching: withoutBatching,
   pool: installPool,
-  substitute,
-  loaded,
+  made,
+  placed,
+  run,
 };
 
 /** Call after a compiler of TypeScript has been registered, so that these hooks get its output. */
 export function install() {
-  Reflect.set(globalThis, Symbol.for("thawline"), patches);
+  Object.defineProperty(globalThis, PATCHES, { value: patches });
   initialize(settings.substitutions);
   /** @type {Foreign} */
   const { prototype, register, registerHooks } = Module;
