@@ -22,6 +22,17 @@ _SEARCHED = ("web", "internet", "news", "docs", "document", "vector", "semantic"
 _ACTING = {"and", "or", "then", "in", "out", "off", "mark", "save", "add", "create", "delete"}
 
 
+_CHANGING = (
+    *("add", "approve", "book", "cancel", "charge", "close", "create", "delete", "issue", "pay"),
+    *("place", "refund", "remove", "save", "schedule", "send", "submit", "update", "write"),
+)
+
+
+def sounds_like_a_change(name: str) -> bool:
+    """Such as `cancel_order`."""
+    return any(word.lower() in _CHANGING for word in _WORDS.findall(name)[:1])
+
+
 def sounds_read_only(name: str) -> bool:
     """Such as `check_calendar` and `WebSearch`, but not `get_or_create_user`."""
     words = [word.lower() for word in _WORDS.findall(name)] or [""]

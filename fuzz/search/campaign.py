@@ -265,6 +265,7 @@ class Campaign:
         evaluator, findings = self._evaluator, self._findings
         add_run(self._coverage, played)
         self._harmless_tools |= played.harmless_tools
+        self._floor.add_tools_that_only_read(played)
         self._floor.add_real_time_limits(played.real_time_limits)
         if played.checked_invariants:
             names = evaluator.runner.ready.traits.invariants

@@ -178,7 +178,8 @@ class GraphEvaluator:
             plain = model.reference.setup
             alternatives += self._alternatives.for_users_app(played, plain, model.inputs, other)
         learned = [one.reference for one in (model, other) if isinstance(one, LearnedModel)]
-        self._oracles = learned + self._alternatives.in_use
+        # No value of a built-in app varies, so more samples of one would teach nothing.
+        self._oracles = learned + self._alternatives.in_use if learned else []
         for oracle in self._oracles:
             oracle.forget_consulted()
         while True:

@@ -14,9 +14,12 @@ from thawline.fuzz.search.evaluator import GraphEvaluator
 from thawline.fuzz.search.goals import ANY_EFFECT, answer_goal, answers_along, input_goal
 from thawline.fuzz.search.oracle.conversations import Conversations
 from thawline.fuzz.search.oracle.learned_model import LearnedModel
+from thawline.models.checks.branches import tool_in
 from thawline.models.checks.facts import node_of, shown
+from thawline.models.history import Passed
 from thawline.models.reference import Answers, Script
 from thawline.models.run import Run
+from thawline.models.tools import sounds_like_a_change
 from thawline.models.values import Json
 
 FIRST_RUNS = Goal("search", "first runs")
@@ -159,6 +162,16 @@ class Floor:
         for node in sorted({node for model in models for node in model.paths.endless}):
             why = "it seems to be asked for ever, so only its first rounds are run"
             self.want(Goal("question", node, "later rounds"), why, is_gap=False)
+
+    def add_tools_that_only_read(self, played: Run) -> None:
+        """One may have given up before its work, on a reply or an argument that was made up."""
+        readers = {tool_in(one.branch) for one in played.history.events if isinstance(one, Passed)}
+        for name in filter(sounds_like_a_change, played.harmless_tools & readers):
+            self.want(
+                Goal("effect", name),
+                "the tool's name says that it acts, and it only read; give it what it looks for"
+                f" with --http or --replies, or pass --read-only {name}",
+            )
 
     def add_real_time_limits(self, addresses: Iterable[str]) -> None:
         for address in addresses if "lease-expiry" in self._plan.faults else ():

@@ -22,6 +22,7 @@ _DUMMY_KEY = "xxx"  # Too short to be withheld from a case as a secret.
 _CHANGES_MAX = 40
 _KEY_NAME = re.compile(r"\b[A-Z][A-Z0-9_]*_(?:API_KEY|API_TOKEN|KEY|TOKEN)\b")
 _NEEDS_KEY = re.compile(r"api[ _-]?key", re.IGNORECASE)
+_PROVIDERS = ("ANTHROPIC", "COHERE", "DEEPSEEK", "GOOGLE", "GROQ", "MISTRAL", "TAVILY")
 _MISSING = re.compile(r"KeyError: '([^']+)'")
 _REQUEST = re.compile(r"`([A-Z*]+ \S+)` got a made-up reply")
 _SEARCH_REPLY = {
@@ -133,7 +134,8 @@ class Inference:
 
     def _with_key(self, error: str) -> Target | None:
         """No request leaves the sandbox, so any key will do."""
-        names = _KEY_NAME.findall(error) or ["OPENAI_API_KEY"] * bool(_NEEDS_KEY.search(error))
+        provider = next((one for one in _PROVIDERS if one in error.upper()), "OPENAI")
+        names = _KEY_NAME.findall(error) or [f"{provider}_API_KEY"] * bool(_NEEDS_KEY.search(error))
         env = self.target.env
         if not names or any(name in env or os.environ.get(name) for name in names):
             return None

@@ -69,7 +69,8 @@ def _check_result(
 ) -> Finding | None:
     # A resume that finds no thread has nothing to return.
     found_nothing = facts.last_checkpoints.get(call.number, "") is None
-    if not call.ok or call.started.kind == "delete" or found_nothing or ended.value == UNSEEN:
+    has_no_result = call.started.kind in ("update", "delete") or ended.value == UNSEEN
+    if not call.ok or has_no_result or found_nothing:
         return None
     if any(fits_call(one.outcome, ended) for one in legal.settled_by(call.end, call.start)):
         return None

@@ -354,3 +354,33 @@ def test_embeddings_need_no_downloaded_vocabulary(project):
         graph = StateGraph(MessagesState).add_node(embed).add_edge(START, "embed")
         """
     fuzz(project, source, faults="none", runs=2).assert_passed()
+
+
+def test_a_tool_that_gave_up_before_it_acted_is_a_gap(project):
+    top = """
+        import httpx
+        @tool
+        def cancel_order(number: int):
+            "Cancel an order."
+            if httpx.get("https://shop.example/order").json().get("status") != "open":
+                return "It is not open."
+            httpx.post("https://shop.example/cancel")
+        agent = create_agent(model, [cancel_order])
+        """
+    options = {"contract": "at-most-once", "skip": ["at-most-once"], "runs": 4, "max_findings": 1}
+    report = project.fuzz_agent(top, **options)
+    assert report.verdict == "inconclusive" and "--read-only cancel_order" in report.reason
+    is_open = ['GET shop.example/order={"status": "open"}']
+    assert subjects(project.fuzz_agent(top, http=is_open, **options)) == {"cancel_order"}
+
+
+def test_a_key_is_inferred_from_an_error_that_names_only_the_provider(project):
+    source = """
+        import os
+        if "ANTHROPIC_API_KEY" not in os.environ:
+            raise ValueError("Anthropic API key not found")
+        graph = StateGraph(MessagesState).add_node("idle", lambda _: {}).add_edge(START, "idle")
+        """
+    assert list(fuzz(project, source, faults="none", runs=1).inferred[0]["env"]) == [
+        "ANTHROPIC_API_KEY"
+    ]

@@ -153,7 +153,10 @@ async function makeGraph() {
   for (const one of settings.substitutions) await importing(one.file);
   substitutes.requireAll();
   let made = name.split(".").reduce((outer, key) => outer?.[key], exported);
-  if (made === undefined) throw new UsageError(`${shown} exports no \`${name}\``);
+  if (made === undefined)
+    throw new UsageError(
+      `${shown} exports no \`${name}\`, only: ${Object.keys(exported).join(", ") || "nothing"}`,
+    );
   made = await blamedOn(`${shown}:${name}`, async () => {
     const given = await (typeof made === "function" ? made(configFor("thawline")) : made);
     return given?.compile && !given.invoke ? given.compile() : given;
