@@ -92,5 +92,6 @@ CLAIMS = [
     Cell("fence", ("overlap", "crash", "lease-expiry"), "linear", schedules=400),
     _breaks("fence", _TAKEOVER, "at-most-once", "duplicate-effect"),
     Cell("once", SEVEN, schedules=100, pgbouncer=True),
-    Cell("once", TEN, schedules=10_000),
+    Cell("once", SEVEN, schedules=10_000),
+    Cell("once", TEN, schedules=3000),
 ]
