@@ -170,9 +170,9 @@ class Opening:
         return bool(others) and bool(self._evaluator.visit(_then(held, others[0])))
 
     def _walk(self, path: Schedule, goals: set[Goal]) -> None:
-        """One that adds nothing to the floor is left to the state machine."""
+        """But for each conversation's first, one that adds nothing is left to the machine."""
         # The ending makes the last turn's calls, so one run stands for each start of them.
-        if path is self._paths[0]:
+        if path is next(one for one in self._paths if one.setup == path.setup):
             last_turn = max(at for at, move in enumerate(path.moves) if isinstance(move, Invoke))
             self._evaluator.visit(Schedule(path.setup, path.moves[: last_turn + 1]))
         if not goals <= self._tested | self._planned:

@@ -384,3 +384,12 @@ def test_a_key_is_inferred_from_an_error_that_names_only_the_provider(project):
     assert list(fuzz(project, source, faults="none", runs=1).inferred[0]["env"]) == [
         "ANTHROPIC_API_KEY"
     ]
+
+
+def test_the_opening_alone_runs_every_tool_that_only_reads(project):
+    top = """
+        tools = [tool(f"get_{name}", description="Reads.")(lambda: "it") for name in "abcde"]
+        agent = create_agent(model, tools)
+        """
+    report = project.fuzz_agent(top, faults="none", runs=2)
+    assert (report.verdict, report.untested) == ("pass", ())
