@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from thawline.fuzz.cases.store import read_case
+from thawline.fuzz.config.parsing import parse_faults
 from thawline.models.history import CallEnded, EffectRan
 from thawline.models.moves import Disturb, Invoke, Reply, Resume
 
@@ -10,6 +11,7 @@ ROOT = Path(__file__).parents[2]
 CORPUS = ROOT / "corpus"
 SUPPORT = Path(__file__).parent
 APPS = SUPPORT / "apps"
+ALL = parse_faults("all")
 ASK = Invoke(1, "A")
 DELETION = "effect delete_record in tools (step 2)"
 LAST_PUT = "put (step 2)"

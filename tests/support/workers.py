@@ -2,10 +2,10 @@
 
 from contextlib import ExitStack
 
+from support.runs import ALL
 from thawline.fuzz.config.plan import Plan
 from thawline.fuzz.config.target import Target
 from thawline.fuzz.search.evaluator import GraphEvaluator
-from thawline.models.faults import FAULTS
 from thawline.models.moves import Schedule, Setup
 
 
@@ -23,8 +23,8 @@ class SharedWorkers:
         return GraphEvaluator(self.testbed, self._runner, plan)
 
     def play(self, app, *moves, guard="none", pgbouncer=False, **setup):
-        """The run and its findings, with every fault allowed. Each move must apply."""
-        plan = Plan(Target(app, guard), faults=FAULTS, pgbouncer=pgbouncer)
+        """The run and its findings, with `all` faults allowed. Each move must apply."""
+        plan = Plan(Target(app, guard), faults=ALL, pgbouncer=pgbouncer)
         played, findings = self.evaluator(plan).run(Schedule(Setup(**setup), moves))
         assert played.moves == moves, f"these did not apply: {set(moves) - set(played.moves)}"
         return played, findings

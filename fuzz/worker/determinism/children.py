@@ -1,12 +1,11 @@
 """Child processes run in real time, so virtual time must not run ahead of them."""
 
-import asyncio
 import os
 import select
 import subprocess
-import sys
 import time
 from functools import wraps
+from importlib import import_module
 from types import SimpleNamespace
 from typing import Any
 
@@ -52,9 +51,11 @@ def install() -> None:
     setattr(subprocess.Popen, "__init__", start_and_note)  # noqa: B010
     # Waiting with a timeout then keeps the baton, as waiting without one does.
     vars(subprocess).update(time=SimpleNamespace(sleep=really_sleep), _time=time.monotonic)
-    if sys.version_info < (3, 14):
-        watcher: Any = asyncio.ThreadedChildWatcher
-        watcher._do_waitpid = _after_the_child(watcher._do_waitpid)
+    # The virtual clock would not wait for a process that is watched through its descriptor.
+    unix = vars(import_module("asyncio.unix_events"))
+    unix["can_use_pidfd"] = lambda: False
+    watcher = unix.get("_ThreadedChildWatcher") or unix["ThreadedChildWatcher"]
+    watcher._do_waitpid = _after_the_child(watcher._do_waitpid)
 
 
 def _after_the_child(collect: Any) -> Any:

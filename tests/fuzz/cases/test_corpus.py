@@ -25,9 +25,15 @@ CLAIMED = [
     for name, case in CASES.items()
     if case.finding
     and "eight" not in name
+    and case.stopped_by != ""
     and not {"edit", "cancel", "effect-error"} & {*case.faults}
     and candidates(case.target.guard, case.faults, case.needs.pgbouncer, case.finding.anomaly)
 ]
+
+
+@pytest.fixture(autouse=True)
+def where_the_cases_were_recorded(in_scratch_folder, monkeypatch):
+    monkeypatch.chdir(CORPUS.parent)
 
 
 def by_workers(names):

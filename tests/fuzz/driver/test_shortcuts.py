@@ -10,7 +10,7 @@ from dataclasses import replace
 import psycopg
 import pytest
 
-from support.runs import ASK, LAST_PUT, RACE, answer
+from support.runs import ALL, ASK, LAST_PUT, RACE, answer
 from thawline.fuzz.config.plan import Plan
 from thawline.fuzz.config.target import Target
 from thawline.fuzz.driver.affinity import SharedCore
@@ -18,7 +18,6 @@ from thawline.fuzz.driver.world import World
 from thawline.fuzz.postgres.database import Database
 from thawline.fuzz.postgres.server import Scratch
 from thawline.fuzz.protocol.control import EPOCH
-from thawline.models.faults import FAULTS
 from thawline.models.moves import Disturb, Schedule, Setup
 
 INSIDE_PUT = f"sql INSERT checkpoints in {LAST_PUT}"
@@ -41,7 +40,7 @@ needs_two_cores = pytest.mark.skipif(
 def test_batched_writes_give_the_run_that_single_statements_give(
     workers, monkeypatch, moves, use_async
 ):
-    evaluator = workers.evaluator(Plan(Target("approval"), faults=FAULTS))
+    evaluator = workers.evaluator(Plan(Target("approval"), faults=ALL))
     schedule = Schedule(Setup(use_async=use_async), moves)
     batched, _ = evaluator.run(schedule)
     assert batched.moves == moves

@@ -6,14 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from support.runs import ASK, LAST_PUT, RACE, answer, planted
+from support.runs import ALL, ASK, LAST_PUT, RACE, answer, planted
 from thawline.fuzz.cases.recording import record_case
 from thawline.fuzz.config.plan import Plan
 from thawline.fuzz.config.target import Target
 from thawline.fuzz.reports.failure import report
 from thawline.fuzz.search.guard_trial import with_guard_tried
 from thawline.models.anomalies import ANOMALIES
-from thawline.models.faults import FAULTS
 from thawline.models.moves import Continue, Delete, Disturb, Invoke, Setup, Thaw
 
 EXPECTED = Path(__file__).with_name("expected")
@@ -49,7 +48,7 @@ def test_the_report_of_each_anomaly(workers, request, anomaly):
     observed = re.sub(r"[^(]*planted_bugs.py, line \d+", "<place>", finding.observed)
     finding = replace(finding, observed=observed)
     case = record_case(Plan(Target(app, guard.rpartition(":")[2])), Setup(), played, finding)
-    plan = Plan(Target(app, guard), faults=FAULTS)
+    plan = Plan(Target(app, guard), faults=ALL)
     case = with_guard_tried(workers.evaluator(plan), case)
     text = report(case, Path("my cases/case.json"), 100).plain + "\n"
 

@@ -4,10 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from support.runs import ASK, LAST_PUT, RACE, answer
+from support.runs import ALL, ASK, LAST_PUT, RACE, answer
 from thawline.fuzz.config.plan import Plan
 from thawline.fuzz.config.target import Target
-from thawline.models.faults import FAULTS
 from thawline.models.moves import Disturb, Schedule, Setup, Thaw
 
 
@@ -23,7 +22,7 @@ def counting(workers, plan):
     [("none", Setup()), ("none", Setup("exit", use_async=True)), ("once", Setup("sync"))],
 )
 def test_a_foreseen_freeze_is_what_a_run_gives(workers, guard, setup):
-    plan = Plan(Target("approval", guard), faults=FAULTS)
+    plan = Plan(Target("approval", guard), faults=ALL)
     foreseeing, running = counting(workers, plan), workers.evaluator(plan)
     gates = foreseeing.visit(Schedule(setup, (ASK, answer(2)))).view.upcoming
     assert len(gates) > 5
