@@ -14,7 +14,8 @@ SLOW = tests/fuzz/cli/test_tutorial.py tests/fuzz/worker/test_agents.py \
 	tests/fuzz/savercheck/test_levels.py tests/fuzz/worker/test_doors.py \
 	tests/fuzz/worker/test_http.py tests/fuzz/worker/test_services.py \
 	tests/guards/test_under_the_fuzzer.py tests/guards/test_weakened.py \
-	tests/fuzz/search/test_first_run.py tests/fuzz/search/test_wider_faults.py tests/fuzz/node
+	tests/fuzz/search/test_first_run.py tests/fuzz/search/test_wider_faults.py tests/fuzz/node \
+	tests/fuzz/search/test_guidance.py
 
 .PHONY: demo test test-slow lint
 

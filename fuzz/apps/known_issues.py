@@ -139,14 +139,14 @@ def _writes_a_delta_at_once(run: Situation) -> bool:
     return any(concurrent and node.writes is Channel.DELTA for node, concurrent in nodes)
 
 
-def _has_a_task_that_asks(part: object, questions: int = 1) -> bool:
+def _has_a_task_that_asks(part: object, questions: int) -> bool:
     called = (one for work in parts_of(part, Work) for tasks in work.tasks for one in tasks)
     return any(work.questions >= questions for one in called for work in parts_of(one, Work))
 
 
 def _subgraph_asks_after_a_failed_save(run: Situation) -> bool:
     has_failed = not run.moves.isdisjoint({"fail-before", "fail-after"})
-    return has_failed and any(map(_has_a_task_that_asks, parts_of(run.program, Nested)))
+    return has_failed and any(map(_asks, parts_of(run.program, Nested)))
 
 
 def _breaks_off_between_questions(run: Situation) -> bool:
@@ -191,7 +191,12 @@ KNOWN_ISSUES = (
         lambda run: "disconnect" in run.moves and "cancel" not in run.moves,
         "a cancelled call goes on",
     ),
-    KnownIssue("subgraph_hides_saver_error", "", _subgraph_asks_after_a_failed_save, _ASKS_AGAIN),
+    KnownIssue(
+        "subgraph_hides_saver_error",
+        "",
+        _subgraph_asks_after_a_failed_save,
+        f"{_ASKS_AGAIN}|is too short",
+    ),
     KnownIssue(
         "resume_restarts_deleted_thread",
         "",

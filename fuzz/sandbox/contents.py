@@ -73,8 +73,8 @@ def _content_of(file: Path) -> str:
         if content.startswith(SQLITE_HEADER):
             with (
                 suppress(sqlite3.Error),
-                closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", 0, uri=True)) as database,
+                closing(sqlite3.connect(f"{file.as_uri()}?mode=ro", timeout=0, uri=True)) as rows,
             ):
-                content = "".join(sorted(database.iterdump())).encode()
+                content = "".join(sorted(rows.iterdump())).encode()
         return hashlib.sha256(content).hexdigest()
     return "unreadable"

@@ -149,8 +149,9 @@ def _serve(layers: Sequence[Layer], request: Request, count_stopped: Callable[[]
     for line in sys.stdin:
         try:
             _say({"result": commands[json.loads(line)]()})
-        except OSError as error:
-            _say({"error": str(error), "is_full": error.errno == errno.ENOSPC})
+        except Exception as error:
+            is_full = isinstance(error, OSError) and error.errno == errno.ENOSPC
+            _say({"error": str(error), "is_full": is_full})
 
 
 def _count_stopped_connections() -> int:

@@ -74,7 +74,11 @@ def _check_result(
         return None
     if any(fits_call(one.outcome, ended) for one in legal.settled_by(call.end, call.start)):
         return None
-    nearest = _furthest(legal.settled_by(call.end, call.start))
+    # An order that ends with an edit has no result to show as the expected one.
+    settled = legal.settled_by(call.end, call.start)
+    nearest = _furthest(
+        one for one in settled if one.outcome.returned is not None or not facts.edits
+    )
     how = _circumstances(facts, call.end)
     if nearest and not how:
         how = _difference(nearest.returned, nearest.pending, ended.value, ended.pending)

@@ -12,6 +12,15 @@ from thawline.fuzz.worker.calls import gate
 from thawline.fuzz.worker.gates.statements import gate_of, in_context
 
 _RETRY_SECONDS = 0.05
+# What `sqlite3.connect` takes after the timeout. Python 3.15 takes them by name only.
+_POSITIONAL = (
+    "detect_types",
+    "isolation_level",
+    "check_same_thread",
+    "factory",
+    "cached_statements",
+    "uri",
+)
 _DEFAULT_TIMEOUT = 5.0
 _BUSY_TIMEOUT = re.compile(r"\s*PRAGMA\s+busy_timeout\s*[=(]\s*(\d+)", re.IGNORECASE)
 
@@ -70,14 +79,10 @@ def install() -> None:
     connect: Any = sqlite3.connect
 
     def gated(database: Any, timeout: float = _DEFAULT_TIMEOUT, *args: Any, **kwargs: Any) -> Any:
-        if len(args) > 3 or kwargs.get("factory", sqlite3.Connection) is not sqlite3.Connection:
-            return connect(database, timeout, *args, **kwargs)
-        kwargs["factory"] = _Connection
-        connection = (
-            connect(database, 0, *args, **kwargs)
-            if args
-            else connect(database, timeout=0, **kwargs)
-        )
+        kwargs |= zip(_POSITIONAL, args, strict=False)
+        if kwargs.setdefault("factory", sqlite3.Connection) is not sqlite3.Connection:
+            return connect(database, timeout=timeout, **kwargs)
+        connection = connect(database, timeout=0, **kwargs | {"factory": _Connection})
         connection.timeout = timeout
         return connection
 
