@@ -56,8 +56,8 @@ class Conflicts:
             is_last = not (following and gate.within and following.within == outer)
             return touch | self._of_saver(outer, gate, is_last)
         if gate.kind in ("node", "model", "effect"):
-            changes = gate.kind == "effect" or self.writes_files
-            return touch | (Touch.CHANGES_WORLD if changes else Touch.READS_WORLD)
+            is_change = gate.kind == "effect" or self.writes_files
+            return touch | (Touch.CHANGES_WORLD if is_change else Touch.READS_WORLD)
         if gate.kind == "sql" and gate.resource.startswith(("pg_", "thawline_")):
             # A guard's statement may look at the checkpoints, and the app's code follows it.
             reads = Touch.NOTHING if gate.resource.startswith("pg_") else Touch.READS_CHECKPOINTS
