@@ -28,7 +28,7 @@ jobs:
           - name: once
             arguments: >-
               approval --guard once
-              --faults overlap,retry,crash,saver-error,lease-expiry,clock-skew,partition
+              --faults overlap,retry,crash,saver-error,lease-expiry,clock-skew,partition,other-thread,slow,drain
     steps:
       - uses: actions/checkout@v7
       - uses: actions/setup-python@v7

@@ -6,10 +6,10 @@ from typing import Protocol
 
 from thawline.fuzz.driver.callers import Callers
 from thawline.fuzz.driver.world import World
-from thawline.models.history import Asked, Event
+from thawline.models.history import Asked, CallEnded, Event
 from thawline.models.moves import Continue, Invoke, Reply, Resume
 from thawline.models.reference import Question
-from thawline.models.values import Json
+from thawline.models.values import Json, mask
 
 
 class AppUse(Protocol):
@@ -78,7 +78,23 @@ class PatientCaller:
         }
         choices = self._answers(question.payload)
         answer = choices[max(len(askings) - 2, 0) % len(choices)]
+        given = self._given_before_refusals(question)
+        answer = next((one for one in choices if mask(one) in given), answer)
         return Reply(question.task.path, question.payload, answer)
+
+    def _given_before_refusals(self, question: Question) -> list[Json]:
+        """A fix may hold a caller to the answer of a call that broke off, and refuse any other."""
+        ended = [event for event in self._events() if isinstance(event, CallEnded)]
+        refused = {event.call for event in ended if event.status == "refused"}
+        # One refusal may only mean that a dead caller's lease has yet to run out.
+        if len(ended) < 2 or not {event.call for event in ended[-2:]} <= refused:
+            return []
+        return [
+            answer
+            for call, sent in self.callers.sent.items()
+            for answered, answer in sent.started.answers
+            if answered == question and call not in refused
+        ]
 
 
 def askings(questions: Iterable[Question]) -> Counter[tuple[int, str]]:

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from thawline.fuzz.config.installed import why_unsupported
+
 APPS = Path(__file__).with_name("apps")
 
 _ALONE = "effect-error,slow,drain,other-thread"
@@ -39,7 +41,7 @@ def _options(name, guard, faults):
         # Few of them have both effects, or a question.
         "skip": ["act", "aact", "yes", "no"],
         "guard": guard,
-        "faults": faults,
+        "faults": ",".join(one for one in faults.split(",") if not why_unsupported(one)),
     }
 
 

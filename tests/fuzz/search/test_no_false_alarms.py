@@ -4,7 +4,7 @@ from support.runs import APPS
 from support.sound_apps import SOUND
 from thawline.fuzz.config.plan import Plan
 from thawline.fuzz.config.target import Target
-from thawline.models.moves import Schedule, Setup
+from thawline.models.moves import Disturb, Invoke, Reply, Resume, Schedule, Setup
 
 SHAPES = [
     "builder",
@@ -59,3 +59,23 @@ def test_a_sound_app_withstands_its_faults(check, name):
     report = check(**SOUND[name], runs=30)
     assert not report.findings, report
     assert report.runs >= 10
+
+
+def test_a_caller_who_is_refused_stands_by_the_answer_that_was_taken(workers):
+    app = f"{APPS}/robust.py"
+    target = Target(
+        f"{app}:hands_off",
+        "advisory-lock",
+        inputs=({"topic": "tea"},),
+        answers=("yes", "no"),
+        effects=(f"{app}:act",),
+    )
+    moves = (
+        Invoke(1, "A"),
+        Resume(2, "A", (Reply("specialist", "Advise?", "no"),)),
+        Disturb("fail", "effect act in specialist (step 2)"),
+    )
+    evaluator = workers.evaluator(Plan(target, faults=("effect-error",)))
+    played, findings = evaluator.run(Schedule(Setup(), moves))
+    answers = [move.replies[0].answer for move in played.ending if move.do == "resume"]
+    assert (answers, findings) == (["yes", "yes", "no"], [])
