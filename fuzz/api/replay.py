@@ -80,7 +80,9 @@ class _Evaluators(ExitStack):
         testbed = self._testbed
         if isinstance(case, GraphCase) and isinstance(plan, Plan):
             _check_needs(case, plan, versions_matter=not is_strict)
-            runner = self._open((plan.target, plan.pgbouncer), testbed.runner(plan))
+            # The workers of a user's app settle on one kind of call.
+            mode = plan.prefers_async and is_users(plan.target.app)
+            runner = self._open((plan.target, plan.pgbouncer, mode), testbed.runner(plan))
             self.used.append(graph := GraphEvaluator(testbed, runner, _with_secrets(testbed, plan)))
             return replay_case(graph, path, case)
         assert isinstance(case, SaverCase) and isinstance(plan, SaverPlan)

@@ -97,7 +97,8 @@ class GraphCase(_Header):
 
     @property
     def plan(self) -> Plan:
-        return Plan(self.target, self.contract, self.faults, self.needs.pgbouncer)
+        judged = self.target, self.contract, self.faults, self.needs.pgbouncer
+        return Plan(*judged, prefers_async=self.use_async)
 
     @property
     def schedule(self) -> Schedule:

@@ -23,6 +23,8 @@ class Plan:
     hang_seconds: float | None = None
     reopens_saver: bool = False
     """`gate` tests what a saver stores, and not whether its connection comes back."""
+    prefers_async: bool = False
+    """For a case that was found with async calls, though its faults do not need them."""
 
     @property
     def identity(self) -> str:

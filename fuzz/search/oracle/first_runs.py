@@ -16,6 +16,7 @@ from thawline.fuzz.search.oracle.paths import questions_of
 from thawline.fuzz.search.oracle.serial import SerialOracle
 from thawline.models.checks.branches import rival_branches, tool_in
 from thawline.models.checks.facts import Facts, node_of
+from thawline.models.faults import needs_async
 from thawline.models.gates import Gate
 from thawline.models.history import Passed, TaskStarted
 from thawline.models.moves import Setup
@@ -51,7 +52,7 @@ class FirstRuns:
         self._tools = Conversations(())
         self._surveys: dict[frozenset[str], Survey] = {}
         ready = runner.ready
-        wanted = ready.traits.prefers_async or "cancel" in plan.faults
+        wanted = ready.traits.prefers_async or plan.prefers_async or needs_async(plan.faults)
         self._modes = [m for m in (wanted, not wanted) if (ready.async_ if m else ready.sync)]
 
     def model(self, conversation: Json) -> LearnedModel:

@@ -35,3 +35,9 @@ def test_a_case_from_the_bare_graph_replays_against_the_handlers(check):
     case = str(check(APP, schedule=race("B"), **ACT).findings[0].case)
     assert run(["replay", case, "--handlers", "fixes.py:by_process"]) == 1
     assert run(["replay", case, "--handlers", "fixes.py:by_order"]) == 0
+
+
+def test_a_case_that_was_found_with_async_calls_replays_with_them(check, capsys):
+    case = check(APP, schedule=race("B"), use_async=True, **ACT).findings[0].case
+    assert run(["replay", str(case)]) == 1
+    assert "; ainvoke" in capsys.readouterr().out
