@@ -26,7 +26,7 @@ class AmbiguousEffect(OutcomeUnknown):
 
 
 class ResultUnavailable(OutcomeUnknown):
-    """The effect was claimed before, and that run has left no result to give."""
+    """The effect was claimed, or the request served, before, and there is no result to give."""
 
 
 def ambiguous(name: str, reason: str) -> AmbiguousEffect:

@@ -17,7 +17,7 @@ from thawline.guards._fingerprints import digest, fingerprint
 from thawline.guards._modes import Mode
 from thawline.guards._questions import graph_input
 from thawline.guards._records import read_tip
-from thawline.guards._refusals import NotAccepted
+from thawline.guards._refusals import NotAccepted, ResultUnavailable
 from thawline.guards._standing import Standing, standing_of
 
 _REQUEST = "thawline_request"
@@ -58,6 +58,12 @@ async def recognise_request(mode: Mode, call: Call) -> None:
     if is_latest and standing.can_carry_on:
         call.input, call.config = None, call.tip_config
         return
+    if standing is not Standing.FINISHED and (await standing_of(mode, call, tip)).can_carry_on:
+        # With no question in it, that half-done state would be taken for a result.
+        raise ResultUnavailable(
+            f"request {call.request_id!r} was served, and a later call has left its work half done:"
+            f" continue thread {call.thread_id!r}"
+        )
     # A question or a half-done state of the past would mislead, so the present takes its place.
     config = last.config if standing is Standing.FINISHED else call.tip_config
     _replay(call, await mode.call(call.graph, "get_state", config))

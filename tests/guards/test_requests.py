@@ -4,7 +4,7 @@ import pytest
 from langgraph.func import entrypoint
 from langgraph.types import interrupt
 
-from thawline.guards import AdvisoryLock, Claim, Fence, NotAccepted, Once, Resume
+from thawline.guards import AdvisoryLock, Claim, Fence, NotAccepted, Once, ResultUnavailable, Resume
 
 every_guard = pytest.mark.parametrize("guard", [AdvisoryLock, Claim, Fence, Once])
 
@@ -107,3 +107,18 @@ def test_without_an_id_an_input_repeats_only_if_it_broke_off(stage, chain, bank,
     worker.invoke({"log": [resent]})
 
     assert bank.paid == [*payments, resent]
+
+
+@every_guard
+def test_a_repeat_does_not_pass_off_a_half_done_state_as_its_result(sync_stage, chain, guard):
+    divisors = iter([1, 0, 1])
+    builder = chain(flaky=lambda _: 1 // next(divisors), ask=lambda _: interrupt("go?"))
+    worker = sync_stage.worker(guard, lambda w: builder.compile(w.saver))
+    worker.invoke({"log": []}, request_id="a")
+    with pytest.raises(ZeroDivisionError):
+        worker.invoke({"log": []}, request_id="b")
+    with pytest.raises(ResultUnavailable, match="half done"):
+        worker.invoke({"log": []}, request_id="a")
+
+    asked = worker.invoke(None)
+    assert worker.invoke({"log": []}, request_id="a") == asked
