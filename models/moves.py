@@ -161,8 +161,8 @@ class Setup(_Spelt):
     """The number of the call before which a second passes, and with it midnight. 0 for none."""
     variation: int = 0
     """Picks the run's ids, and the order of its sets of futures."""
-    branch_order: tuple[str, ...] = ()
-    """Parallel branches that are to use the Store and the database one after another."""
+    branch_orders: tuple[tuple[str, ...], ...] = ()
+    """By turn, the parallel branches that go one after another. The last holds from then on."""
     guard: str | None = None
     """In place of the target's own, to learn whether it would stop a finding."""
 

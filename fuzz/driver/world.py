@@ -23,7 +23,7 @@ from thawline.fuzz.protocol.control import (
 from thawline.fuzz.protocol.graph import Order
 from thawline.fuzz.protocol.saver import SaverOrder
 from thawline.models.gates import Gate
-from thawline.models.history import CallEnded
+from thawline.models.history import CallEnded, CallStarted
 from thawline.models.moves import Setup
 
 PAUSE_SECONDS = 1
@@ -94,6 +94,13 @@ class World:
         if self._now != EPOCH:
             self._database.backends.set_clock(self._now)
 
+    def _branch_order(self, call: int) -> tuple[str, ...]:
+        if not (orders := self.setup.branch_orders):
+            return ()
+        starts = (one for one in self.recorder.events if isinstance(one, CallStarted))
+        turn = next((one.turn for one in starts if one.call == call), 0)
+        return orders[min(turn, len(orders) - 1)]
+
     async def drive(
         self, call: int, until: str | int | None = None, then: str | None = None
     ) -> Progress:
@@ -111,6 +118,7 @@ class World:
                 then=then,
                 patient=not any(standing and standing.can_move for standing in others),
                 alone=not others,
+                branch_order=self._branch_order(call),
                 begin=self._begin(name),
             ),
         )

@@ -206,6 +206,8 @@ class Drive:
     """No other call can move, so this one may sleep for as long as it likes."""
     alone: bool = False
     """No other call is in flight."""
+    branch_order: tuple[str, ...] = ()
+    """Parallel branches that are to use the Store and the database one after another."""
 
 
 @dataclass(frozen=True)

@@ -92,7 +92,6 @@ class Host:
         others = [other for other in self._calls.values() if other is not call]
         scheduler = Scheduler(drive, call, others, self._clock, self.link.backends)
         scheduler.narrates = self.begin.narrates
-        scheduler.branch_order = self.begin.setup.branch_order
         assignments.is_wanted = scheduler.is_wanted
         is_first = call.thread_id == self.begin.thread_id
         to_json.hide_thread_ids(
@@ -143,7 +142,7 @@ class Host:
             gc.collect(0 if self._runs % _RUNS_PER_FULL_COLLECTION else 2)
         self.prepare(begin)
         clock.reseed(begin.seed, begin.setup.variation)
-        BATON.current_branch = _current_branch if begin.setup.branch_order else str
+        BATON.current_branch = _current_branch if begin.setup.branch_orders else str
         effects.settings.worker_name = begin.name
 
     def launch_call(

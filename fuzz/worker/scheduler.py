@@ -43,7 +43,6 @@ class Scheduler:
         self._naps = 0
         self._last_id = last_id_made()
         self.narrates = False
-        self.branch_order: tuple[str, ...] = ()
         self.passed: list[Gate] = []
         self.reached: Hold | None = None
 
@@ -70,7 +69,7 @@ class Scheduler:
         if hold.stall:
             self._waits.sit_out(hold)
             return True
-        if self.branch_order and self._wake_earlier_branch(hold):
+        if self._drive.branch_order and self._wake_earlier_branch(hold):
             return True
         gate = hold.gate
         if self._drive.until in (gate.label, hold.number) and self._may_disturb(gate):
@@ -107,12 +106,16 @@ class Scheduler:
         return bool(hold.stall), hold.delayed, self._turn_of(hold), _URGENCY.get(hold.gate.kind, 2)
 
     def _turn_of(self, hold: Hold) -> int:
-        order = self.branch_order
+        order = self._drive.branch_order
+        if hold.gate.kind in ("node", "model", "effect"):
+            # A branch must not get as far as a lock before the earlier ones have had their turn.
+            own = f"{hold.gate.task} ", f"{hold.gate.task}/"
+            return next((at for at, one in enumerate(order) if f"{one} ".startswith(own)), -1)
         return order.index(hold.branch) if hold.branch in order else -1
 
     def _wake_earlier_branch(self, hold: Hold) -> bool:
         """One that sleeps between a read and a write has not had all of its turn."""
-        earlier = self.branch_order[: max(self._turn_of(hold), 0)]
+        earlier = self._drive.branch_order[: max(self._turn_of(hold), 0)]
         naps = [
             one for one in timers_of(self._call) if one.kind == "sleep" and one.branch in earlier
         ]

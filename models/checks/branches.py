@@ -19,7 +19,7 @@ def tool_in(branch: str) -> str:
     return ["", "", *branch.split(" ")][-2]
 
 
-def rival_branches(facts: Facts) -> list[list[str]]:
+def rival_branches(facts: Facts, turn: int | None = None) -> list[list[str]]:
     """Groups of branches that ran at once and conflict, each in the order of their last uses."""
     if not (any(facts.each(StoreUsed)) or any(facts.each(Passed))):
         return []
@@ -41,7 +41,11 @@ def rival_branches(facts: Facts) -> list[list[str]]:
         elif isinstance(event, Passed) and event.branch and is_the_apps(event.gate):
             use = event.branch, (event.gate.resource,), event.gate.writes
             uses[event.call, rounds[event.call]].append(use)
-    groups = [_conflicting(each) for each in uses.values()]
+    groups = [
+        _conflicting(each)
+        for (call, _), each in uses.items()
+        if turn is None or facts.calls[call].started.turn == turn
+    ]
     return [group for at, group in enumerate(groups) if group and group not in groups[:at]]
 
 

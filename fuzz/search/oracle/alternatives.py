@@ -88,9 +88,9 @@ class Alternatives:
         premises = {frozenset[int](): Premise(), **dict(_same_faults(facts))}
         for indexes, premise in list(premises.items())[1:]:
             yield Alternative(self._variant(plain, inputs, premise), indexes)
-        for order in _branch_orders(facts):
+        for orders in _branch_orders(facts):
             for premise in premises.values():
-                setup = replace(plain, branch_order=order)
+                setup = replace(plain, branch_orders=orders)
                 yield Alternative(self._variant(setup, inputs, premise), is_serial=True)
         for premise in _THREAD_ORDERS if played.history.has_other_thread else ():
             (variant := self._variant(plain, inputs, premise)).other_use = other_use
@@ -122,12 +122,20 @@ def _same_faults(facts: Facts) -> Iterator[tuple[frozenset[int], Premise]]:
             yield frozenset(indexes), Premise(tuple(faults[index] for index in indexes))
 
 
-def _branch_orders(facts: Facts) -> list[tuple[str, ...]]:
-    """The order in which they wrote comes first, as the likeliest to explain the run."""
-    groups = rival_branches(facts)
-    whole = tuple(dict.fromkeys(branch for group in groups for branch in group))
+def _branch_orders(facts: Facts) -> list[tuple[tuple[str, ...], ...]]:
+    """The orders in which they wrote come first, as the likeliest to explain the run."""
+    if not (groups := rival_branches(facts)):
+        return []
+    whole = _in_a_row(groups)
+    turns = range(max(call.started.turn for call in facts.calls.values()) + 1)
+    by_turn = tuple(_in_a_row(rival_branches(facts, turn)) or whole for turn in turns)
     orders = [whole, whole[::-1]]
     for group in groups:
         rest = [branch for branch in whole if branch not in group]
         orders += [(*one, *rest) for one in islice(permutations(group), _ORDERS_MAX)]
-    return list(dict.fromkeys(orders))[: _ORDERS_MAX if groups else 0]
+    alike = [(order,) for order in dict.fromkeys(orders)]
+    return [*[by_turn] * (len(set(by_turn)) > 1), *alike][:_ORDERS_MAX]
+
+
+def _in_a_row(groups: list[list[str]]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(branch for group in groups for branch in group))

@@ -39,7 +39,7 @@ export interface Order {
 }
 
 export interface Begin {
-  setup: { durability: string; conversation: Json; branch_order: string[] };
+  setup: { durability: string; conversation: Json };
   thread_id: string;
   seed: string;
   tick_seconds: number;
@@ -59,6 +59,7 @@ export interface Drive extends Command {
   until: string | null;
   then: string | null;
   patient: boolean;
+  branch_order: string[];
 }
 
 export interface Substitution {

@@ -54,7 +54,6 @@ export class Scheduler {
   #sleeps = 0;
   #quietSeconds = 0;
   #lastId = lastIdMade();
-  #order = run.begin.setup.branch_order;
 
   /** @param {Drive} drive @param {Call} call */
   constructor(drive, call) {
@@ -115,7 +114,7 @@ export class Scheduler {
   #rank({ gate, delayed, branch, withheld }) {
     if (withheld) return -Infinity; // The code has gone on, and nothing of that may land first.
     const urgency = isStatement(gate) ? 0 : gate.kind === "saver" ? 1 : 2;
-    return (delayed ? 1e6 : 0) + 3 * this.#order.indexOf(branch) + urgency;
+    return (delayed ? 1e6 : 0) + 3 * this.drive.branch_order.indexOf(branch) + urgency;
   }
 
   /** @param {Hold} hold */
@@ -127,7 +126,10 @@ export class Scheduler {
 
   /** One that sleeps between a read and a write has not had all of its turn. @param {Hold} hold */
   #wakeEarlierBranch({ branch }) {
-    const earlier = this.#order.slice(0, Math.max(this.#order.indexOf(branch), 0));
+    const earlier = this.drive.branch_order.slice(
+      0,
+      Math.max(this.drive.branch_order.indexOf(branch), 0),
+    );
     const nap = timersOf(this.call).find(
       (timer) => earlier.includes(timer.branch) && timer.secondsLeft <= NAP_SECONDS_MAX,
     );

@@ -4,6 +4,7 @@ from support.runs import APPS
 from support.sound_apps import SOUND
 from thawline.fuzz.config.plan import Plan
 from thawline.fuzz.config.target import Target
+from thawline.models.checks.store import contents
 from thawline.models.moves import Disturb, Invoke, Reply, Resume, Schedule, Setup
 
 SHAPES = [
@@ -79,3 +80,12 @@ def test_a_caller_who_is_refused_stands_by_the_answer_that_was_taken(workers):
     played, findings = evaluator.run(Schedule(Setup(), moves))
     answers = [move.replies[0].answer for move in played.ending if move.do == "resume"]
     assert (answers, findings) == (["yes", "yes", "no"], [])
+
+
+def test_tasks_may_take_a_lock_in_any_order(workers):
+    target = Target(f"{APPS}/robust.py:appends_under_a_lock", inputs=({}, {}))
+    moves = (Invoke(1, "A"), Disturb("delay", "node one (step 1)"), Invoke(2, "A", 1))
+    played, findings = workers.evaluator(Plan(target)).run(Schedule(Setup(), moves))
+    (item,) = contents(played.history.events)["lists/all"]
+    assert item == {"names": ["three", "two", "one", "one", "three", "two"]}
+    assert findings == []
