@@ -59,9 +59,12 @@ def to_exit() -> None:
 
 
 def exhaustive() -> None:
-    report = fuzz(*APP, "--exhaustive", "--guard", "once", "--faults", "overlap")
-    counts = f"{report['runs']} runs, of which {report['distinct_schedules']} are distinct"
-    print(f"--exhaustive behind once: {report['verdict']} in {counts}")
+    """Runs that differ only in their answers may pass the same gates, and then count as one."""
+    approve = "--answer", json.dumps({"decisions": [{"type": "approve"}]})
+    for name, answers in (("one answer", approve), ("every answer", ())):
+        report = fuzz(*APP, *answers, "--exhaustive", "--guard", "once", "--faults", "overlap")
+        counts = f"{report['runs']} runs, of which {report['distinct_schedules']} are distinct"
+        print(f"--exhaustive behind once, {name}: {report['verdict']} in {counts}", flush=True)
 
 
 def _listed(ratios: list[float]) -> str:
