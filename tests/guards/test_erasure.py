@@ -4,7 +4,7 @@ from langgraph.types import interrupt
 
 from thawline.guards import Claim, Fence, NotAccepted, Once, OutcomeUnknown, ResultUnavailable
 
-THREAD = "the thread of ada"
+THREAD = "the thread of kim"
 
 
 needs_prune = pytest.mark.skipif("prune" not in vars(PostgresSaver), reason="it cannot prune")
@@ -26,21 +26,21 @@ def on_thread(worker):
 def test_results_go_but_their_effects_stay_done(stage, chain, how):
     def build(worker):
         def node(state):
-            worker.guard.run("look up", lambda: "iban of ada")
-            worker.guard.run("pay", lambda: "receipt of ada", key="order of ada")
+            worker.guard.run("look up", lambda: "iban of kim")
+            worker.guard.run("pay", lambda: "receipt of kim", key="order of kim")
 
         return chain(node=node).compile(worker.saver)
 
     worker = on_thread(stage.worker(Claim, build))
     worker.invoke({"log": []}, request_id="1")
     worker.guard.run("pay", lambda: "receipt of bob", key="2")
-    assert "iban of ada" in stage.dump()
+    assert "iban of kim" in stage.dump()
     erase(worker, how)
 
-    assert "ada" not in stage.dump()
+    assert "kim" not in stage.dump()
     assert worker.guard.run("pay", list, key="2") == "receipt of bob"
     with pytest.raises(ResultUnavailable, match="erased"):
-        worker.guard.run("pay", list, key="order of ada")
+        worker.guard.run("pay", list, key="order of kim")
     with pytest.raises(ResultUnavailable, match="erased"):
         worker.invoke({"log": []}, request_id="1")
 
@@ -53,24 +53,24 @@ def test_answers_go(stage, chain, how):
 
     worker = on_thread(stage.worker(Once, build))
     with pytest.raises(TypeError):
-        worker.answer(worker.ask({"log": []}), "iban of ada")
-    assert "iban of ada" in stage.dump()
+        worker.answer(worker.ask({"log": []}), "iban of kim")
+    assert "iban of kim" in stage.dump()
     erase(worker, how)
 
-    assert "ada" not in stage.dump()
+    assert "kim" not in stage.dump()
 
 
 def test_a_result_that_comes_after_the_deletion_is_not_kept(sync_stage, chain):
     def build(worker):
         def look_up():
             erase(worker, "delete_thread")
-            return "iban of ada"
+            return "iban of kim"
 
         return chain(node=lambda _: worker.guard.run("look up", look_up)).compile(worker.saver)
 
     on_thread(sync_stage.worker(Claim, build)).invoke({"log": []})
 
-    assert "ada" not in sync_stage.dump()
+    assert "kim" not in sync_stage.dump()
 
 
 @needs_prune
