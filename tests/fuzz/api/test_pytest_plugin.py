@@ -10,6 +10,7 @@ from thawline.fuzz.api.as_python import as_python
 from thawline.fuzz.cases.store import read_case
 from thawline.fuzz.cli.fuzz import fuzz
 from thawline.fuzz.cli.settings import defaults_for
+from thawline.fuzz.config.installed import why_unsupported
 
 CASES = sorted(CORPUS.glob("*.json"))
 
@@ -38,7 +39,7 @@ def test_cases_and_checks_run_as_tests_under_xdist(tmp_path):
 @pytest.mark.parametrize("path", CASES[::3], ids=lambda path: path.stem)
 def test_a_case_printed_as_python_makes_the_same_moves(check, monkeypatch, tmp_path, path):
     case = read_case(path)
-    if case.needs.versions or case.needs.pgbouncer:
+    if case.needs.versions or case.needs.pgbouncer or any(map(why_unsupported, case.faults)):
         pytest.skip("its verdict depends on what is installed")
     monkeypatch.chdir(tmp_path)
     program = {}
