@@ -1,21 +1,18 @@
 """Worker processes as the driver sees them."""
 
-import fcntl
 import json
 import os
 import select
 import signal
 import socket
 import struct
-import subprocess
 import sys
-import tempfile
 from collections.abc import AsyncIterator, Callable, Mapping
-from contextlib import asynccontextmanager, suppress
-from typing import IO
+from contextlib import asynccontextmanager, closing, suppress
 
 import trio
 
+from thawline.fuzz.driver import zygote_process
 from thawline.fuzz.errors import InternalError, UsageError, ZygoteLost
 from thawline.fuzz.protocol.codec import HEADER_BYTES
 from thawline.fuzz.protocol.control import (
@@ -31,7 +28,6 @@ from thawline.fuzz.protocol.control import (
     SecretsFound,
     Unusable,
 )
-from thawline.fuzz.protocol.environment import WORKER_ENVIRONMENT
 
 _OUTPUT_BYTES_MAX = 1 << 20
 _READ_BYTES = 1 << 16
@@ -139,13 +135,11 @@ class Worker:
 class Zygote:
     """The warm parent from which workers are forked. It also keeps what they print."""
 
-    def __init__(
-        self, control: socket.socket, output: IO[bytes], narration: IO[bytes], folder: str
-    ) -> None:
-        self._narration = narration
-        self.folder = folder
-        self._control = trio.SocketStream(trio.socket.from_stdlib_socket(control))
-        self._output = output
+    def __init__(self, process: zygote_process.ZygoteProcess) -> None:
+        self._narration = process.narration
+        self.folder = process.folder
+        self._control = trio.SocketStream(trio.socket.from_stdlib_socket(process.control))
+        self._output = process.output
         self._lock = trio.Lock()
         self._to_warm: tuple[str, ...] = ()
 
@@ -195,38 +189,5 @@ class Zygote:
 
 @asynccontextmanager
 async def open_zygote() -> AsyncIterator[Zygote]:
-    ours, theirs = socket.socketpair()
-    with (
-        tempfile.TemporaryFile("a+b") as output,
-        tempfile.TemporaryFile() as narration,
-        tempfile.TemporaryDirectory(prefix="thawline-", ignore_cleanup_errors=True) as scratch,
-    ):
-        # Or what a worker prints after the file was emptied would follow a gap of zeros.
-        fcntl.fcntl(output, fcntl.F_SETFL, os.O_APPEND)
-        shared = theirs.fileno(), narration.fileno()
-        with theirs:
-            process = await trio.lowlevel.open_process(
-                [
-                    sys.executable,
-                    "-P",
-                    "-m",
-                    "thawline.fuzz.worker.main",
-                    *map(str, shared),
-                    scratch,
-                ],
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                pass_fds=shared,
-                env=os.environ | WORKER_ENVIRONMENT,
-                start_new_session=True,
-            )
-        zygote = Zygote(ours, output, narration, scratch)
-        try:
-            yield zygote
-        finally:
-            zygote.close()
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(process.pid, signal.SIGKILL)
-            with trio.CancelScope(shield=True):
-                await process.wait()
+    with closing(zygote_process.take()) as process, closing(Zygote(process)) as zygote:
+        yield zygote

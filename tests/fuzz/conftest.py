@@ -7,7 +7,7 @@ from support.runs import APPS, RACE
 from support.small_apps import Project
 from thawline.fuzz.api import lending
 from thawline.fuzz.cases.recording import record_case
-from thawline.fuzz.cli import main
+from thawline.fuzz.cli import commands
 from thawline.fuzz.config.plan import Plan
 from thawline.fuzz.config.target import Target
 from thawline.models.moves import Setup
@@ -24,7 +24,7 @@ def command(capsys, monkeypatch):
     monkeypatch.setattr(lending, "open_testbed", None)
 
     def run(line):
-        code = main.run(line.split())
+        code = commands.run(line.split())
         return code, "".join(capsys.readouterr())
 
     return run

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from thawline.fuzz.cases.store import read_case
-from thawline.fuzz.cli.main import run
+from thawline.fuzz.cli.commands import run
 
 pytest.importorskip("langchain_anthropic")
 

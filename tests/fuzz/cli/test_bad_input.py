@@ -6,7 +6,7 @@ import pytest
 
 from support.runs import CORPUS
 from thawline.fuzz.cases.store import read_case, write_case
-from thawline.fuzz.cli.main import run
+from thawline.fuzz.cli.commands import run
 
 SAMPLE = CORPUS / "chat-stale-writer.json"
 TEXT = SAMPLE.read_text(encoding="utf-8")

@@ -5,7 +5,7 @@ import pytest
 
 from support.small_apps import ACT, approval
 from thawline import Schedule, UsageError
-from thawline.fuzz.cli.main import run
+from thawline.fuzz.cli.commands import run
 from thawline.fuzz.config import secrets
 from thawline.fuzz.config.target import Target
 from thawline.fuzz.withholding import Secrets

@@ -7,7 +7,7 @@ from support.node import link_packages, needs_node
 from support.runs import ROOT
 from support.small_apps import subjects
 from thawline import UsageError
-from thawline.fuzz.cli.main import run
+from thawline.fuzz.cli.commands import run
 
 pytestmark = needs_node
 

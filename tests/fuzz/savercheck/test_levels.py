@@ -12,7 +12,7 @@ from thawline.fuzz.api import lending, search
 from thawline.fuzz.api.replay import Overrides, replay_files
 from thawline.fuzz.cases.case import level_of
 from thawline.fuzz.cases.store import read_case
-from thawline.fuzz.cli.main import run
+from thawline.fuzz.cli.commands import run
 from thawline.fuzz.config.limits import Limits
 from thawline.fuzz.config.plan import SaverPlan
 from thawline.fuzz.coverage.saver import RUNS_MIN

@@ -7,7 +7,7 @@ import pytest
 
 from support.isolation import has_namespaces
 from support.small_apps import contents, subjects
-from thawline.fuzz.cli.main import run
+from thawline.fuzz.cli.commands import run
 from thawline.strategies.examples import arguments_for
 
 pytest.importorskip("langchain_anthropic")

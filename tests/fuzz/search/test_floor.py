@@ -7,7 +7,7 @@ import pytest
 
 from support.small_apps import ACT, approval, subjects
 from thawline import UsageError
-from thawline.fuzz.cli.main import run
+from thawline.fuzz.cli.commands import run
 
 LOCKED = {"guard": "advisory-lock"}
 HANDLERS = """

@@ -1,5 +1,5 @@
 from thawline import Schedule
-from thawline.fuzz.cli.main import run
+from thawline.fuzz.cli.commands import run
 
 APP = "faulty.py:approval"
 ACT = {"effects": ["faulty.py:act"]}

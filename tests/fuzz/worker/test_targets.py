@@ -7,7 +7,7 @@ import psycopg
 import pytest
 
 from thawline import Schedule, UsageError
-from thawline.fuzz.cli.main import run
+from thawline.fuzz.cli.commands import run
 from thawline.fuzz.config.plan import Plan
 from thawline.fuzz.config.target import Target
 from thawline.fuzz.search.evaluator import GraphEvaluator
