@@ -22,7 +22,7 @@ from thawline.models.moves import (
     Setup,
     Start,
 )
-from thawline.models.view import View
+from thawline.models.view import View, needs
 
 _SPAN_MAX = 3
 _PLAIN_SHAPES_MAX = 60
@@ -161,11 +161,20 @@ class ScheduleShrinker:
                     if here.view.gate(disturb).is_statement:
                         break
                     yield shape
-                    racing = self._evaluator.options(self._evaluator.visit(shape))
-                    for rule in ("resume", "invoke", "continue") if kind == "freeze" else ():
-                        if rule in racing:
-                            yield Schedule(setup, (*shape.moves, racing[rule][0]))
-                            break
+                    if kind == "freeze":
+                        yield from self._raced(self._evaluator.visit(shape))
+
+    def _raced(self, frozen: RunSummary) -> Iterator[Schedule]:
+        """With the plainest racing call, unless that cannot be smaller however it ends."""
+        racing, before = self._evaluator.options(frozen), frozen.schedule
+        rules = [rule for rule in ("resume", "invoke", "continue") if rule in racing]
+        if not (rules and frozen.view):
+            return
+        call = racing[rules[0]][0]
+        raced = Schedule(before.setup, (*before.moves, call))
+        needed = frozen.needed | (needs(call, frozen.view) or frozenset())
+        if size(replace(frozen, schedule=raced, ending=(), needed=needed)) < size(self.best):
+            yield raced
 
     def _prefer_first_options(self) -> None:
         """Swap each move for the first one of its kind that fails as well."""
