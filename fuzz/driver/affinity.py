@@ -21,7 +21,7 @@ class SharedCore:
     def __init__(self, processes: Callable[[], Iterable[int]]) -> None:
         self._processes = processes
         self._allowed = _cores_allowed()
-        self._is_confined = False
+        self._core: int | None = None
         self._gates = 0
         self._seconds = 0.0
 
@@ -33,13 +33,18 @@ class SharedCore:
         if self._seconds > self._gates * _SECONDS_PER_GATE_MAX:
             self.release()
         elif (core := self._free_core()) is not None:
-            self._confine({core})
-            self._is_confined = True
+            self._core = core
+            self.take_in_new()
         self._gates, self._seconds = 0, 0.0
 
+    def take_in_new(self) -> None:
+        """A worker that replaces a killed one may not live to see the next review."""
+        if self._core is not None:
+            self._confine({self._core})
+
     def release(self) -> None:
-        if self._is_confined:
-            self._is_confined = False
+        if self._core is not None:
+            self._core = None
             self._confine(self._allowed)
 
     def _free_core(self) -> int | None:

@@ -102,6 +102,7 @@ class Pool:
             if isinstance(spare, Exception):
                 raise spare
             self._workers[name] = spare
+            self.core.take_in_new()
             # Where one worker was killed, more will be. But loading must not race a run.
             if self._has_killed and not (self.writes_files or self.ready.traits.is_service):
                 self._prepare_spare()
