@@ -35,6 +35,8 @@ _CONFLICTS = (
     (Touch.CHANGES_WORLD, Touch.CHANGES_WORLD | Touch.READS_WORLD),
     (Touch.OWN_SQL, Touch.OWN_SQL),
 )
+APP_CODE = Gate("node")
+"""Stands for a step of the app's code that begins at no gate."""
 _ANY_WRITE = Touch.READS_CHECKPOINTS | Touch.PUBLISHES | Touch.LOCKS_WRITES
 
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from thawline.fuzz.config.limits import Bounds
 from thawline.fuzz.search.cache import RunSummary
 from thawline.fuzz.search.evaluator import GraphEvaluator
-from thawline.models.commuting import Conflicts, Touch, commute
+from thawline.fuzz.search.sources.sleep_set import SleepSet
+from thawline.models.commuting import Conflicts
 from thawline.models.gates import Gate
-from thawline.models.moves import Disturb, Move, Resume, Schedule, Setup, Start, running_call
+from thawline.models.moves import Disturb, Move, Resume, Schedule, Setup, Start
 from thawline.models.view import View, needs
 
 # A slow write lets the rest of its call overtake it, and is then taken up again: two switches.
@@ -33,7 +34,7 @@ class Enumeration:
         reduces: bool = True,
     ) -> None:
         self.skipped = 0
-        """The points of disturbance that stood for one already tried."""
+        """The points at which an earlier run stood for a schedule, or for all that begin so."""
         self._evaluator = evaluator
         self._setups = setups
         self._reduces = reduces
@@ -55,15 +56,43 @@ class Enumeration:
                 Schedule(setup), _Left(bounds.calls, bounds.faults, bounds.preemptions)
             )
 
-    def _below(self, schedule: Schedule, left: _Left) -> Iterator[RunSummary]:
-        here = self._evaluator.visit(schedule)
+    def _below(
+        self, schedule: Schedule, left: _Left, sleep_sets: tuple[SleepSet, ...] = ()
+    ) -> Iterator[RunSummary]:
+        """There is a sleep set for each freeze of the schedule, in their order."""
+        if sleep_sets and sleep_sets[-1].covers(schedule):
+            self.skipped += 1
+            return
+        here = self._visit(schedule, sleep_sets)
         yield here
         for rule, allowed in self._allowed(here, left).items():
-            if self._reduces and rule == "freeze":
-                yield from self._below_freezes(here, allowed)
+            if not self._reduces or rule not in ("freeze", "crash"):
+                for move, rest in allowed:
+                    yield from self._below(_extended(schedule, move), rest, sleep_sets)
                 continue
-            for move, rest in self._distinct_crashes(here, allowed) if rule == "crash" else allowed:
-                yield from self._below(_extended(schedule, move), rest)
+            own = SleepSet(self._conflicts, schedule)
+            for (move, rest), (before, gate) in zip(allowed, _steps_to(here, allowed), strict=True):
+                if rule == "freeze":
+                    own.move_on(before, gate)
+                    yield from self._below(_extended(schedule, move), rest, (*sleep_sets, own))
+                elif before and self._conflicts.leaves_no_trace(before, gate):
+                    self.skipped += 1
+                else:
+                    yield from self._below(_extended(schedule, move), rest, sleep_sets)
+
+    def _visit(self, schedule: Schedule, sleep_sets: tuple[SleepSet, ...]) -> RunSummary:
+        for place, sleep_set in enumerate(sleep_sets):
+            if summary := sleep_set.stand_in(schedule):
+                self._evaluator.testbed.check()
+                self.skipped += 1
+                # A call that was held before this one missed fewer steps in the stand-in's run.
+                learners = sleep_sets[place + 1 :]
+                break
+        else:
+            summary, learners = self._evaluator.visit(schedule), sleep_sets
+        for sleep_set in learners:
+            sleep_set.add(schedule, summary)
+        return summary
 
     def _allowed(self, here: RunSummary, left: _Left) -> dict[str, list[tuple[Move, _Left]]]:
         view = here.view
@@ -105,54 +134,6 @@ class Enumeration:
         is_stock_saver = runner.ready.stock_tables and not runner.ready.is_javascript
         return Conflicts(is_stock_saver, runner.pool.writes_files)
 
-    def _distinct_crashes(
-        self, here: RunSummary, allowed: list[tuple[Move, _Left]]
-    ) -> Iterator[tuple[Move, _Left]]:
-        for (move, rest), (before, gate) in zip(allowed, _steps_to(here, allowed), strict=True):
-            if self._reduces and before and self._conflicts.leaves_no_trace(before, gate):
-                self.skipped += 1
-            else:
-                yield move, rest
-
-    def _below_freezes(
-        self, here: RunSummary, allowed: list[tuple[Move, _Left]]
-    ) -> Iterator[RunSummary]:
-        """Each move that may follow a freeze sleeps until a step conflicts with what it led to.
-
-        A skipped schedule is the same as one that freezes earlier and has as many preemptions, so
-        the bound on those loses nothing.
-        """
-        call, asleep = running_call(here.schedule.moves), dict[str, Touch]()
-        followers: dict[str, tuple[Move | None, _Left]] = {}
-        for (freeze, left), (before, gate) in zip(allowed, _steps_to(here, allowed), strict=True):
-            step = self._conflicts.of_step(before, gate) if before else None
-            asleep = {
-                m: did for m, did in asleep.items() if step is not None and commute(step, did)
-            }
-            frozen = _extended(here.schedule, freeze)
-            # What callers can do changes only with a step that conflicts with everything.
-            if step in (None, Touch.EVERYTHING) or asleep.keys() != followers.keys():
-                moves = (
-                    one
-                    for each in self._allowed(self._evaluator.visit(frozen), left).values()
-                    for one in each
-                )
-                followers = {"": (None, left)} | {
-                    move.spelling: (move, rest) for move, rest in moves
-                }
-            self.skipped += len(asleep.keys() & followers.keys())
-            for name, (move, rest) in followers.items():
-                if name not in asleep:
-                    asleep[name] = Touch.NOTHING
-                    below = (
-                        self._below(_extended(frozen, move), rest)
-                        if move
-                        else [self._evaluator.visit(frozen)]
-                    )
-                    for summary in below:
-                        asleep[name] |= self._conflicts.of_steps(_while_held(summary, call, gate))
-                        yield summary
-
 
 def _steps_to(
     here: RunSummary, allowed: list[tuple[Move, _Left]]
@@ -168,18 +149,3 @@ def _steps_to(
 
 def _extended(schedule: Schedule, move: Move) -> Schedule:
     return Schedule(schedule.setup, (*schedule.moves, move))
-
-
-def _while_held(summary: RunSummary, call: int, gate: Gate) -> Iterator[Gate | str]:
-    """What others did between the call's last step and its passing `gate`, or the end."""
-    trace, moves = summary.trace, summary.schedule.moves + summary.ending
-    workers = {move.call: move.worker for move in moves if isinstance(move, Start)}
-    passed = [(number, step.label if isinstance(step, Gate) else step) for number, step in trace]
-    if (call, gate.label) not in passed:  # It died there, so all that others did came after.
-        yield "crash"
-        return
-    began = summary.starts[call]
-    for other, step in reversed(trace[began : passed.index((call, gate.label))]):
-        if other == call:
-            return
-        yield "same process" if workers.get(other) == workers[call] else step

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from support.enumerating import outcomes
@@ -6,11 +8,13 @@ from thawline.fuzz.config.parsing import parse_bounds
 from thawline.fuzz.config.plan import Plan
 from thawline.fuzz.config.target import Target
 from thawline.fuzz.errors import UsageError
+from thawline.fuzz.search.cache import RunSummary
 from thawline.fuzz.search.campaign import fuzz
 from thawline.fuzz.search.sources.exhaustive import Enumeration
+from thawline.fuzz.search.sources.sleep_set import SleepSet
 from thawline.models.commuting import Conflicts, commute
 from thawline.models.gates import Gate
-from thawline.models.moves import Resume, Setup
+from thawline.models.moves import Continue, Disturb, Invoke, Resume, Schedule, Setup, Thaw
 
 SMALL = Bounds(calls=2, preemptions=1)
 
@@ -23,6 +27,38 @@ def test_the_reduced_search_reaches_the_outcomes_of_the_whole_one(workers, guard
     )
     assert reduced == whole and len(whole) > 2
     assert runs < all_runs
+
+
+@pytest.mark.parametrize("guard", ["none", "advisory-lock"])
+def test_a_skipped_schedule_shows_what_a_run_of_it_would(workers, guard):
+    evaluator = workers.evaluator(Plan(Target("approval", guard)))
+    everything = Enumeration(evaluator, [Setup()], Bounds(calls=2, preemptions=2))
+    skipped = [one for one in everything if not evaluator.cache.knows(one.schedule)]
+
+    def shown(summary):
+        gates = [gate.label for gate in summary.view.upcoming]
+        view = summary.view._replace(upcoming=gates, if_frozen=None)
+        return summary.schedule, view, summary.signatures
+
+    assert len(skipped) > 20
+    for summary in skipped[:: len(skipped) // 40 + 1]:
+        assert shown(summary) == shown(evaluator.visit(summary.schedule))
+
+
+@pytest.mark.parametrize(("verb", "sleeps_on"), [("pg_advisory_unlock", False), (None, True)])
+def test_to_free_a_lock_wakes_the_schedules_in_which_a_call_waits_for_it(verb, sleeps_on):
+    lock, reply = Gate("sql", "SELECT", "pg_advisory_lock"), Gate("reply")
+    step = Gate("sql", "SELECT", verb) if verb else Gate("node", task="pay")
+    before = (Invoke(1, "A"), Disturb("freeze", "get_tuple"), Continue(2, "B"), Thaw(1))
+    frozen = Schedule(Setup(), (*before, Disturb("freeze", step.label)))
+    trace = ((1, lock), (2, lock), (1, Gate("saver", "get_tuple")), (1, step), (1, reply))
+    run = RunSummary(frozen, (Thaw(1), Thaw(2)), (), frozenset(), 0, None)
+    sleep_set = SleepSet(Conflicts(True, False), Schedule(Setup(), before))
+    sleep_set.move_on(None, step)
+    sleep_set.add(frozen, replace(run, trace=(*trace, (2, reply)), starts={1: 0, 2: 1}))
+    sleep_set.move_on(step, reply)
+    later = Schedule(Setup(), (*before, Disturb("freeze", "reply")))
+    assert (sleep_set.stand_in(later) is not None) == sleeps_on
 
 
 @pytest.mark.parametrize(
