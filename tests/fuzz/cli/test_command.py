@@ -57,7 +57,7 @@ def searching(folder, arguments, **options):
 
 
 def arguments_of(process):
-    with suppress(psutil.NoSuchProcess):
+    with suppress(psutil.Error):
         return process.cmdline()
     return []
 
@@ -93,6 +93,17 @@ def test_a_signal_leaves_nothing_behind_and_is_never_a_pass(folder, number, stat
     assert command.returncode == status
     if number != signal.SIGKILL:
         assert report_in(folder)["verdict"] == "inconclusive"
+
+
+@pytest.mark.parametrize(("arguments", "status"), [("--help", 0), ("--faults typo", 2)])
+def test_a_command_that_never_searches_leaves_nothing_behind(folder, arguments, status):
+    """The workers' parent is started before the arguments are read."""
+    environment = os.environ | {"TMPDIR": str(folder)}
+    command = [*COMMAND, "fuzz", *arguments.split()]
+    ended = subprocess.run(command, cwd=folder, env=environment, capture_output=True)
+    assert ended.returncode == status
+    assert not list(folder.iterdir())
+    assert not [one for one in psutil.process_iter() if str(folder) in " ".join(arguments_of(one))]
 
 
 def test_a_seed_gives_the_same_findings_in_another_process_and_under_ci(folder, testbed, tmp_path):

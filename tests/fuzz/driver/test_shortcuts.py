@@ -144,6 +144,19 @@ def test_a_job_shares_one_core_until_it_ends(process):
 
 
 @needs_two_cores
+@pytest.mark.parametrize("is_shared", [True, False])
+def test_a_new_worker_joins_the_others_at_once(process, is_shared):
+    everywhere = os.sched_getaffinity(0)
+
+    def replace_worker(core):
+        os.sched_setaffinity(process, everywhere)
+        core.take_in_new()
+
+    counts = cores_after(process, *[quick_gates] * is_shared, replace_worker)
+    assert counts[-1] == (1 if is_shared else len(everywhere))
+
+
+@needs_two_cores
 def test_an_app_that_computes_between_gates_gets_all_cores_back(process):
     counts = cores_after(process, quick_gates, lambda core: core.note_run(gates=10, seconds=1))
     assert counts == [1, len(os.sched_getaffinity(0))]

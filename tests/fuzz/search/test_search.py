@@ -33,6 +33,8 @@ def test_the_double_deletion_is_found_and_shrunk_to_two_resumes(testbed):
     )
     assert sum(isinstance(move, Resume) for move in case.moves) == 2
     assert len(case.moves) <= 6
+    # The opening finds it in its plainest form, so no other race is worth a run.
+    assert end.distinct_schedules <= 4
 
 
 @pytest.mark.parametrize(
