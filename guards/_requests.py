@@ -58,7 +58,8 @@ async def recognise_request(mode: Mode, call: Call) -> None:
     if is_latest and standing.can_carry_on:
         call.input, call.config = None, call.tip_config
         return
-    if standing is not Standing.FINISHED and (await standing_of(mode, call, tip)).can_carry_on:
+    is_overtaken = not is_latest and standing is not Standing.FINISHED
+    if is_overtaken and (await standing_of(mode, call, tip)).can_carry_on:
         # With no question in it, that half-done state would be taken for a result.
         raise ResultUnavailable(
             f"request {call.request_id!r} was served, and a later call has left its work half done:"
