@@ -22,7 +22,7 @@ from thawline.fuzz.events import Emit, Finished, Found
 from thawline.fuzz.search.evaluator import GraphEvaluator
 from thawline.fuzz.search.guard_trial import with_guard_tried
 from thawline.models import moves
-from thawline.models.faults import DISTURBANCES, FAULTS, needs_async
+from thawline.models.faults import DISTURBANCES, needs_async
 from thawline.models.graph.program_json import from_json
 
 
@@ -55,7 +55,7 @@ def _play(
     testbed: Testbed, plan: Plan, setup: moves.Setup, schedule: Schedule, corpus: Path, emit: Emit
 ) -> Finished:
     # Some faults change how the thread is read and called, so they are on only when wanted.
-    offered = javascript.FAULTS if javascript.is_javascript(plan.target.app) else FAULTS
+    offered = javascript.faults_for(plan.target.app)
     faults = (fault for fault in offered if setup.use_async or not needs_async([fault]))
     unwanted = {"edit", "preempt"} - schedule._costly
     plan = replace(plan, faults=tuple(fault for fault in faults if fault not in unwanted))

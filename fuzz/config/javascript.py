@@ -6,9 +6,9 @@ from thawline.fuzz.config.manifest import entry_of
 from thawline.fuzz.config.plan import Plan
 from thawline.fuzz.config.target import SCRIPT_SUFFIXES, Target
 from thawline.fuzz.errors import UsageError
-from thawline.models.faults import Fault
+from thawline.models.faults import FAULTS, Fault
 
-FAULTS: tuple[Fault, ...] = ("overlap", "retry", "crash", "saver-error", "effect-error")
+_FAULTS: tuple[Fault, ...] = ("overlap", "retry", "crash", "saver-error", "effect-error")
 
 _SCRIPT = re.compile(rf"(.+(?:{'|'.join(map(re.escape, SCRIPT_SUFFIXES))}))(?::([\w$.]+))?")
 _LACKED_FLAGS = {
@@ -34,6 +34,11 @@ def is_javascript(app: str) -> bool:
     return script_in(entry_of(app)[0]) is not None
 
 
+def faults_for(app: str) -> tuple[Fault, ...]:
+    """Those that its worker has."""
+    return _FAULTS if is_javascript(app) else FAULTS
+
+
 def require_supported(plan: Plan) -> None:
     """Of a plan whose target is such an app."""
     plain = Target(plan.target.app)
@@ -43,6 +48,6 @@ def require_supported(plan: Plan) -> None:
         if getattr(plan.target, name) != getattr(plain, name)
     ]
     lacked += ["--pgbouncer"] * plan.pgbouncer
-    lacked += [f"the fault `{fault}`" for fault in plan.faults if fault not in FAULTS]
+    lacked += [f"the fault `{fault}`" for fault in plan.faults if fault not in _FAULTS]
     if lacked:
         raise UsageError(f"{', '.join(lacked)} cannot be used with a LangGraph.js app")

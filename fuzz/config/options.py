@@ -12,7 +12,6 @@ from thawline.fuzz.config.shard import Shard
 from thawline.fuzz.config.target import GENERATED, Target, check_names, is_users
 from thawline.fuzz.errors import UsageError
 from thawline.fuzz.files import check_writable
-from thawline.models.faults import FAULTS
 from thawline.models.moves import Durability
 
 _JOBS_MAX = 256
@@ -54,7 +53,7 @@ class SearchOptions:
         return Plan(
             target,
             "exactly-once" if self.contract is None else parsing.parse_contract(self.contract),
-            parsing.parse_faults(faults, javascript.FAULTS if is_javascript else FAULTS),
+            parsing.parse_faults(faults, javascript.faults_for(target.app)),
             self.pgbouncer,
             tuple(self.skip),
             None if self.hang_time is None else parsing.parse_hang_time(self.hang_time),

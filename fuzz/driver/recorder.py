@@ -64,7 +64,8 @@ class Recorder:
         self.effects_run: tuple[set[str], set[str]] = set(), set()
         """For each thread."""
         self.threads: Counter[int] = Counter()
-        """By call."""
+        self.turns: Counter[int] = Counter()
+        """Both by call."""
         self.harmless_tools: set[str] = set()
         self.tool_reports: list[ToolsOffered | ToolLeft] = []
         self.saver_reports: deque[Sent | Replied] = deque()
@@ -81,7 +82,7 @@ class Recorder:
 
     def record(self, event: Event) -> None:
         if isinstance(event, CallStarted):
-            self.threads[event.call] = event.thread
+            self.threads[event.call], self.turns[event.call] = event.thread, event.turn
             edits = event.pinned is not None or event.kind == "update"
             self.names.call_started(event.call, event.turn, edits, _handler_task(event))
             if event.kind == "invoke":

@@ -23,7 +23,7 @@ from thawline.fuzz.protocol.control import (
 from thawline.fuzz.protocol.graph import Order
 from thawline.fuzz.protocol.saver import SaverOrder
 from thawline.models.gates import Gate
-from thawline.models.history import CallEnded, CallStarted
+from thawline.models.history import CallEnded
 from thawline.models.moves import Setup
 
 PAUSE_SECONDS = 1
@@ -95,11 +95,8 @@ class World:
             self._database.backends.set_clock(self._now)
 
     def _branch_order(self, call: int) -> tuple[str, ...]:
-        if not (orders := self.setup.branch_orders):
-            return ()
-        starts = (one for one in self.recorder.events if isinstance(one, CallStarted))
-        turn = next((one.turn for one in starts if one.call == call), 0)
-        return orders[min(turn, len(orders) - 1)]
+        orders = self.setup.branch_orders
+        return orders[min(self.recorder.turns[call], len(orders) - 1)] if orders else ()
 
     async def drive(
         self, call: int, until: str | int | None = None, then: str | None = None

@@ -22,7 +22,7 @@ _MEANINGS: dict[Anomaly, str] = {
 _REMEDIES = {
     RERUN_AFTER_QUESTION: (
         "This is LangGraph's design, not a race. Move the effect below the node's last"
-        " interrupt(), into a node of its own, or into a @task."
+        " interrupt(), into a node of its own, or into a LangGraph task."
     ),
     store.PARALLEL_TASKS: (
         "The Store has no transactions. Give each task a key of its own, or let one later node"

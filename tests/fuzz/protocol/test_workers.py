@@ -4,7 +4,7 @@ import pytest
 
 from support.node import needs_node
 from support.runs import APPS, ASK, effect_calls, ending_of, events
-from thawline.fuzz.config.javascript import FAULTS
+from thawline.fuzz.config.javascript import faults_for
 from thawline.fuzz.config.plan import Plan
 from thawline.fuzz.config.target import Target
 from thawline.models.gates import Gate
@@ -23,7 +23,10 @@ def yes(call, worker="A"):
 def evaluator(request, workers):
     file = APPS / request.param
     given = {"inputs": ({"log": []},), "answers": ("yes",), "env": {"DATABASE": "{dsn}"}}
-    plan = Plan(Target(f"{file}:graph", effects=(f"{file}:act",), **given), faults=FAULTS)
+    plan = Plan(
+        Target(f"{file}:graph", effects=(f"{file}:act",), **given),
+        faults=faults_for(f"{file}:graph"),
+    )
     return lambda: workers.evaluator(plan)
 
 
