@@ -21,7 +21,7 @@ class Touch(Flag):
     """Takes or frees the rows of a task's writes, which a racing call writes too."""
     MAKES_ID = auto()
     READS_WORLD = auto()
-    """Runs the app's code, which may look at what effects have done."""
+    """Runs the app's code, which may look at what effects have done, or close a connection."""
     CHANGES_WORLD = auto()
     OWN_SQL = auto()
     """A guard's statements, and advisory locks."""
@@ -35,8 +35,6 @@ _CONFLICTS = (
     (Touch.CHANGES_WORLD, Touch.CHANGES_WORLD | Touch.READS_WORLD),
     (Touch.OWN_SQL, Touch.OWN_SQL),
 )
-APP_CODE = Gate("node")
-"""Stands for a step of the app's code that begins at no gate."""
 _ANY_WRITE = Touch.READS_CHECKPOINTS | Touch.PUBLISHES | Touch.LOCKS_WRITES
 
 
@@ -46,8 +44,15 @@ class Conflicts:
 
     is_stock_saver: bool
     """Each of its calls is one transaction, and each `put` has rows of its own."""
-    writes_files: bool
-    """Files have no gates, so any step of the app's code may then change them."""
+    uses_files: bool
+    """It writes or locks files. Those have no gates, so any step of its code may change them."""
+    owns_connections: bool = False
+    """Its code may close one, which frees that connection's advisory locks without a gate."""
+
+    @property
+    def of_ungated_code(self) -> Touch:
+        """Such as what a handler does before its first gate, or after the graph's last."""
+        return Touch.CHANGES_WORLD if self.uses_files else Touch.NOTHING
 
     def of_step(self, gate: Gate, following: Gate | None) -> Touch:
         """`following` is the call's next gate, if that is known."""
@@ -58,21 +63,24 @@ class Conflicts:
             is_last = not (following and gate.within and following.within == outer)
             return touch | self._of_saver(outer, gate, is_last)
         if gate.kind in ("node", "model", "effect"):
-            is_change = gate.kind == "effect" or self.writes_files
+            is_change = gate.kind == "effect" or self.uses_files
             return touch | (Touch.CHANGES_WORLD if is_change else Touch.READS_WORLD)
         if gate.kind == "sql" and gate.resource.startswith(("pg_", "thawline_")):
             # A guard's statement may look at the checkpoints, and the app's code follows it.
-            reads = Touch.NOTHING if gate.resource.startswith("pg_") else Touch.READS_CHECKPOINTS
-            changes = Touch.CHANGES_WORLD if self.writes_files else Touch.NOTHING
-            return touch | Touch.OWN_SQL | reads | changes
+            if not gate.resource.startswith("pg_"):
+                touch |= Touch.READS_CHECKPOINTS
+            elif self.owns_connections:
+                touch |= Touch.CHANGES_WORLD
+            return touch | Touch.OWN_SQL | self.of_ungated_code
         # A commit may end a transaction round a save. The app's own statement may do anything, with
         # any time that it has read. A reply lets its caller go on while the call still has work.
-        is_last_reply = gate.kind == "reply" and not (following or self.writes_files)
+        is_last_reply = gate.kind == "reply" and not (following or self.uses_files)
         return touch if is_last_reply else Touch.EVERYTHING
 
     def _of_saver(self, call: Gate, statement: Gate, is_last: bool) -> Touch:
         # A handler goes on once the graph has saved, and it may have no gate of its own.
-        after = Touch.CHANGES_WORLD if is_last and self.writes_files else Touch.NOTHING
+        after = self.of_ungated_code if is_last else Touch.NOTHING
+        after |= Touch.READS_WORLD if is_last and self.owns_connections else Touch.NOTHING
         if not (call.writes or statement.writes):
             return Touch.READS_CHECKPOINTS | after
         if not self.is_stock_saver or call.name not in ("put", "put_writes"):

@@ -18,6 +18,7 @@ from thawline.fuzz.config.options import SearchOptions
 from thawline.fuzz.config.plan import Plan, SaverPlan
 from thawline.fuzz.config.target import Target, check_name, default_durabilities
 from thawline.fuzz.coverage.saver import SaverCoverage
+from thawline.fuzz.driver import zygote_process
 from thawline.fuzz.errors import UsageError
 from thawline.fuzz.events import Emit, Finished
 from thawline.fuzz.parallel.coordinator import search_together
@@ -75,6 +76,7 @@ def _search(
         if options.cluster is None and options.jobs == 1:
             in_any_testbed(options.dsn, lambda testbed: emit(whole.search(testbed, emit)))
         else:
+            zygote_process.discard_early()  # Each job starts its own.
             host = LocalHost(options.jobs) if options.cluster is None else DaskHost(options.cluster)
             emit(search_together(host, whole, emit))
 

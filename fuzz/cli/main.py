@@ -7,13 +7,16 @@ from contextlib import nullcontext
 from thawline.fuzz.driver import zygote_process
 
 _USE_WORKERS = ("demo", "fuzz", "gate", "replay")
+_INCONCLUSIVE = 3
 
 
 def main() -> None:
     arguments = sys.argv[1:]
     uses_workers = bool(arguments) and arguments[0] in _USE_WORKERS
     with zygote_process.started_early() if uses_workers else nullcontext():
-        from thawline.fuzz.cli.commands import run
-
+        try:
+            from thawline.fuzz.cli.commands import run
+        except KeyboardInterrupt:
+            sys.exit(_INCONCLUSIVE)
         gc.freeze()  # Or each full collection, as Hypothesis makes, walks every imported module.
         sys.exit(run(arguments))

@@ -54,6 +54,7 @@ class Pool:
         self.redis: RedisServer | None = None
         self.writes_files = False
         """The app has changed a file, while it loaded or in a run."""
+        self.locks_files = False
         self.remembers_files = False
         """A worker relies on files that an earlier run made, so each reset takes new workers."""
         self._loading_writes = False

@@ -198,6 +198,7 @@ class World:
             raise StaleWorker
         self._now, self._blocked[name] = progress.now, progress.blocked
         self.has_actors |= progress.has_actors
+        self._pool.locks_files |= progress.locks_files
         for report in progress.reports:
             self.recorder.hear(report)
         for number, flight in list(self.in_flight.items()):

@@ -68,8 +68,12 @@ def started_early() -> Iterator[None]:
     try:
         yield
     finally:
-        while _early:
-            _early.pop().close()
+        discard_early()
+
+
+def discard_early() -> None:
+    while _early:
+        _early.pop().close()
 
 
 def take() -> ZygoteProcess:

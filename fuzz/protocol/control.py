@@ -247,6 +247,8 @@ class Progress:
     """Something that belongs to no call waits for work, or for a timer."""
     holds_removed_file: bool = False
     """A file that an earlier run made is still open here, though the reset has removed it."""
+    locks_files: bool = False
+    """The app has locked a file since it was loaded."""
 
 
 @dataclass(frozen=True)

@@ -54,7 +54,8 @@ class RunCache:
         self._keeps_traces = False
         self._foresees = True
         self._gates: dict[Gate, Gate] = {}
-        """One object for all equal gates, to save memory."""
+        self._steps: dict[tuple[int, Gate | str], tuple[int, Gate | str]] = {}
+        """One object for all equal gates, and for all equal steps of traces, to save memory."""
 
     def holds(self, schedule: Schedule) -> bool:
         return self._node(schedule).summary is not None
@@ -109,6 +110,7 @@ class RunCache:
             schedule, played.ending, signatures, played.needed, outcome, None, futile
         )
         trace = played.trace if self._keeps_traces else ()
+        trace = tuple(map(self._steps.setdefault, trace, trace))
         struck = (one.gate for one in played.history.events if isinstance(one, Disturbed))
         disturbed = tuple(gate.bare for gate in struck)
         first = replace(first, disturbed=disturbed, trace=trace, starts=played.starts)
@@ -139,6 +141,7 @@ class RunCache:
     def _forget(self) -> None:
         self._root, self._nodes = _Node(), 0
         self._gates.clear()
+        self._steps.clear()
 
 
 def idle_freezes(view: View) -> list[str]:

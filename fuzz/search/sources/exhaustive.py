@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from thawline.fuzz.config.limits import Bounds
+from thawline.fuzz.config.target import is_users
 from thawline.fuzz.search.cache import RunSummary
 from thawline.fuzz.search.evaluator import GraphEvaluator
 from thawline.fuzz.search.sources.sleep_set import SleepSet
@@ -51,10 +52,12 @@ class Enumeration:
     def __iter__(self) -> Iterator[RunSummary]:
         bounds = self.bounds
         assert bounds.calls is not None
-        for setup in self._setups:
-            yield from self._below(
-                Schedule(setup), _Left(bounds.calls, bounds.faults, bounds.preemptions)
-            )
+        left, assumed = _Left(bounds.calls, bounds.faults, bounds.preemptions), None
+        # A late run may be the first to use a file, and then too much has been skipped.
+        while assumed != self._conflicts:
+            assumed, self.skipped = self._conflicts, 0
+            for setup in self._setups:
+                yield from self._below(Schedule(setup), left)
 
     def _below(
         self, schedule: Schedule, left: _Left, sleep_sets: tuple[SleepSet, ...] = ()
@@ -82,15 +85,15 @@ class Enumeration:
 
     def _visit(self, schedule: Schedule, sleep_sets: tuple[SleepSet, ...]) -> RunSummary:
         for place, sleep_set in enumerate(sleep_sets):
-            if summary := sleep_set.stand_in(schedule):
+            if summary := sleep_set.reuse(schedule):
                 self._evaluator.testbed.check()
                 self.skipped += 1
-                # A call that was held before this one missed fewer steps in the stand-in's run.
-                learners = sleep_sets[place + 1 :]
+                # Its trace may lack steps that were made during an earlier freeze.
+                sleep_sets = sleep_sets[place + 1 :]
                 break
         else:
-            summary, learners = self._evaluator.visit(schedule), sleep_sets
-        for sleep_set in learners:
+            summary = self._evaluator.visit(schedule)
+        for sleep_set in sleep_sets:
             sleep_set.add(schedule, summary)
         return summary
 
@@ -129,10 +132,11 @@ class Enumeration:
 
     @property
     def _conflicts(self) -> Conflicts:
-        runner = self._evaluator.runner
+        runner, target = self._evaluator.runner, self._evaluator.plan.target
         # In LangGraph.js the puts of two branches may write the same rows.
         is_stock_saver = runner.ready.stock_tables and not runner.ready.is_javascript
-        return Conflicts(is_stock_saver, runner.pool.writes_files)
+        uses_files = runner.pool.writes_files or runner.pool.locks_files or bool(target.writable)
+        return Conflicts(is_stock_saver, uses_files, is_users(target.app) or ":" in target.guard)
 
 
 def _steps_to(

@@ -7,10 +7,11 @@ preemptions, so a bound on those loses nothing.
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import takewhile
 from typing import NamedTuple
 
 from thawline.fuzz.search.cache import RunSummary
-from thawline.models.commuting import APP_CODE, Conflicts, Touch, commute
+from thawline.models.commuting import Conflicts, Touch, commute
 from thawline.models.gates import Gate
 from thawline.models.moves import Move, Schedule, Start, Thaw, running_call
 
@@ -38,36 +39,40 @@ class SleepSet:
 
     def move_on(self, before: Gate | None, gate: Gate) -> None:
         """Freeze at `gate` from now on. `before` is the last freeze's, if a step leads from it."""
-        step = self._conflicts.of_step(before, gate) if before else Touch.EVERYTHING
-
-        def sleeps_on(others_did: Touch) -> bool:
-            # Such a step may also change what callers know, and so which moves are open.
-            return step != Touch.EVERYTHING and commute(step, others_did)
-
         self._gate = gate
+        # What the caller hears opens other moves. It has a chunk by the time of that chunk's gate.
+        if before is None or before.kind in ("reply", "chunk") or gate.kind == "chunk":
+            self._schedules, self._subtrees = {}, {}
+            return
+        step = self._conflicts.of_step(before, gate)
         self._schedules = {
-            key: one for key, one in self._schedules.items() if sleeps_on(one.others_did)
+            key: one for key, one in self._schedules.items() if commute(step, one.others_did)
         }
-        self._subtrees = {key: did for key, did in self._subtrees.items() if sleeps_on(did)}
+        self._subtrees = {key: did for key, did in self._subtrees.items() if commute(step, did)}
 
     def covers(self, schedule: Schedule) -> bool:
         """Whether this schedule sleeps, and all that begin with it."""
         return self._key(schedule) in self._subtrees
 
-    def stand_in(self, schedule: Schedule) -> RunSummary | None:
-        """What a run would show, if this schedule sleeps."""
+    def reuse(self, schedule: Schedule) -> RunSummary | None:
+        """If this schedule sleeps, count it as tried, and give what a run of it would show."""
         if (sleeper := self._schedules.get(key := self._key(schedule))) is None:
             return None
-        self._add_to_subtree(key, sleeper.others_did)
         view, after, thaw = sleeper.summary.view, schedule.moves[self._length :], Thaw(self._call)
         if view and after[-1:] == (thaw,) and thaw not in after[:-1]:
-            passed = [gate.label for gate in view.upcoming].index(self._gate.label)
-            view = view._replace(upcoming=view.upcoming[passed:])
+            # In that run the call was thawed at an earlier gate, and had more of them ahead.
+            labels = [gate.label for gate in view.upcoming]
+            if self._gate.label not in labels:
+                return None
+            view = view._replace(upcoming=view.upcoming[labels.index(self._gate.label) :])
+        self._add_to_subtree(key, sleeper.others_did)
         return replace(sleeper.summary, schedule=schedule, view=view)
 
     def add(self, schedule: Schedule, summary: RunSummary) -> None:
         key = self._key(schedule)
         others_did = self._conflicts.of_steps(self._while_held(summary))
+        if _lets_others_go((summary.schedule.moves + summary.ending)[self._length :], self._call):
+            others_did |= self._conflicts.of_ungated_code
         self._schedules[key] = _Sleeper(summary, others_did)
         self._add_to_subtree(key, others_did)
 
@@ -87,21 +92,19 @@ class SleepSet:
         if (call, self._gate.label) not in passed:  # It died there.
             yield "crash"
             return
-        began = thawed = passed.index((call, self._gate.label))
-        while began > summary.starts[call] and trace[began - 1][0] != call:
-            began -= 1
+        frozen_at = thawed_at = passed.index((call, self._gate.label))
+        while frozen_at > summary.starts[call] and trace[frozen_at - 1][0] != call:
+            frozen_at -= 1
         later = moves[self._length :]
         # A call that waits, as for a lock, is still in the middle of its last step.
-        last_steps = {by: step for by, step in trace[:began] if by != call and Thaw(by) in later}
-        # A call runs the app's code before its first gate, too.
-        starts = [(by, APP_CODE) for by in _set_going(later, until=Thaw(call))]
-        for by, step in (*last_steps.items(), *starts, *trace[began:thawed]):
+        last_steps = {
+            by: step for by, step in trace[:frozen_at] if by != call and Thaw(by) in later
+        }
+        for by, step in (*last_steps.items(), *trace[frozen_at:thawed_at]):
             yield "same process" if workers.get(by) == workers[call] else step
 
 
-def _set_going(moves: tuple[Move, ...], until: Move) -> Iterator[int]:
-    for move in moves:
-        if move == until:
-            return
-        if isinstance(move, Start | Thaw):
-            yield move.call
+def _lets_others_go(moves: tuple[Move, ...], held: int) -> bool:
+    """Whether these moves start or thaw another call before they thaw `held`."""
+    meanwhile = takewhile(lambda move: move != Thaw(held), moves)
+    return any(isinstance(move, Start | Thaw) for move in meanwhile)

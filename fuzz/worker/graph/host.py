@@ -12,7 +12,7 @@ from thawline.fuzz.protocol.control import Begin, Drive, Load, Progress, Ready
 from thawline.fuzz.protocol.graph import Order
 from thawline.fuzz.worker import template
 from thawline.fuzz.worker.calls import LiveCall, reports
-from thawline.fuzz.worker.confinement import open_files, own_sql, refusals
+from thawline.fuzz.worker.confinement import audit, open_files, own_sql, refusals
 from thawline.fuzz.worker.confinement.firewall import Network
 from thawline.fuzz.worker.gates import assignments, draining
 from thawline.fuzz.worker.gates import saver as saver_gates
@@ -70,7 +70,12 @@ class GraphHost(Host):
             libraries=self.libraries(),
         )
         self._removed_at_load = open_files.removed_files() if load.confinement else None
-        self._holds_removed_file = False
+        self._holds_removed_file = self._locks_files = False
+        if is_users(target.app):
+            audit.listen(("fcntl.flock", "fcntl.lockf"), self._note_file_lock)
+
+    def _note_file_lock(self, event: str, arguments: object) -> None:
+        self._locks_files = True
 
     def prepare(self, begin: Begin) -> None:
         if self._removed_at_load is not None:
@@ -95,7 +100,9 @@ class GraphHost(Host):
             )
             if refusals.met_by_a_call or failed:
                 raise UsageError(refusals.last)
-        return replace(progress, holds_removed_file=self._holds_removed_file)
+        return replace(
+            progress, holds_removed_file=self._holds_removed_file, locks_files=self._locks_files
+        )
 
     @contextmanager
     def _naming_refusals(self) -> Iterator[None]:

@@ -1,3 +1,4 @@
+import math
 from dataclasses import replace
 
 import pytest
@@ -29,6 +30,83 @@ def test_the_reduced_search_reaches_the_outcomes_of_the_whole_one(workers, guard
     assert runs < all_runs
 
 
+TWO_QUESTIONS = """
+import fcntl
+from contextlib import contextmanager
+
+import psycopg
+import thawline
+from langgraph.graph import START, StateGraph
+from langgraph.types import Command, interrupt
+
+def first(state): return {"first": interrupt("first?")}
+def second(state): return {"second": interrupt("second?")}
+graph = StateGraph(dict).add_sequence([first, second]).add_edge(START, "first").compile()
+
+@contextmanager
+def file_lock(dsn):
+    with open(__file__) as file:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield
+
+@contextmanager
+def session_lock(dsn):
+    with psycopg.connect(dsn, autocommit=True) as connection:
+        if not connection.execute("SELECT pg_try_advisory_lock(1)").fetchone()[0]:
+            raise BlockingIOError
+        yield
+
+def behind(lock):
+    def invoke(input, config, dsn):
+        with lock(dsn):
+            graph.invoke(input, config)
+    def resume(answer, config, dsn):
+        invoke(Command(resume=answer), config, dsn)
+    return thawline.Handlers(invoke=invoke, resume=resume, refusals=(BlockingIOError,))
+
+behind_file, behind_session = behind(file_lock), behind(session_lock)
+"""
+
+
+@pytest.fixture
+def two_questions(tmp_path):
+    (file := tmp_path / "two_questions.py").write_text(TWO_QUESTIONS)
+    return Target(f"{file}:graph", inputs=({"topic": "tea"},), answers=("yes",))
+
+
+@pytest.mark.parametrize("handlers", ["behind_file", "behind_session"])
+def test_a_lock_that_is_freed_without_a_gate_loses_no_outcome(workers, two_questions, handlers):
+    target = replace(two_questions, handlers=two_questions.app.replace(":graph", f":{handlers}"))
+    (whole, _), (reduced, _) = (
+        outcomes(workers.evaluator(Plan(target)), Bounds(calls=3, preemptions=1), way)
+        for way in (False, True)
+    )
+    assert reduced == whole and len(whole) > 2
+
+
+def test_what_was_skipped_is_tried_once_the_app_turns_out_to_use_files(workers, monkeypatch):
+    def tried(from_run):
+        evaluator, made = workers.evaluator(Plan(Target("approval"))), set()
+
+        def on_run(played, summary):
+            made.add(played.fingerprint)
+            monkeypatch.setattr(evaluator.runner.pool, "locks_files", len(made) >= from_run)
+
+        evaluator.on_run = on_run
+        list(Enumeration(evaluator, [Setup()], SMALL))
+        return made
+
+    never = tried(math.inf)
+    assert never < tried(1) <= tried(len(never))
+
+
+def test_a_question_that_was_streamed_is_answered_while_its_call_is_held(workers, two_questions):
+    evaluator = workers.evaluator(Plan(replace(two_questions, stream=True)))
+    tried = [one.schedule.moves for one in Enumeration(evaluator, [Setup(use_async=True)], SMALL)]
+    held_at = {moves[1].at for moves in tried if [m.do for m in moves[1:]] == ["freeze", "resume"]}
+    assert any(label.startswith("chunk") for label in held_at)
+
+
 @pytest.mark.parametrize("guard", ["none", "advisory-lock"])
 def test_a_skipped_schedule_shows_what_a_run_of_it_would(workers, guard):
     evaluator = workers.evaluator(Plan(Target("approval", guard)))
@@ -58,7 +136,7 @@ def test_to_free_a_lock_wakes_the_schedules_in_which_a_call_waits_for_it(verb, s
     sleep_set.add(frozen, replace(run, trace=(*trace, (2, reply)), starts={1: 0, 2: 1}))
     sleep_set.move_on(step, reply)
     later = Schedule(Setup(), (*before, Disturb("freeze", "reply")))
-    assert (sleep_set.stand_in(later) is not None) == sleeps_on
+    assert (sleep_set.reuse(later) is not None) == sleeps_on
 
 
 @pytest.mark.parametrize(
@@ -88,7 +166,7 @@ def test_a_lone_call_reaches_the_other_worker_for_one_preemption(workers, preemp
 
 
 def test_a_step_commutes_only_with_what_cannot_see_it():
-    rules = Conflicts(is_stock_saver=True, writes_files=False)
+    rules = Conflicts(is_stock_saver=True, uses_files=False)
     put, get = Gate("saver", "put", "checkpoints", True), Gate("saver", "get_tuple", "checkpoints")
     insert = Gate("sql", "INSERT", "checkpoints", True, within=put)
     commit, reply = Gate("sql", "COMMIT", writes=True, within=put), Gate("reply")
