@@ -124,9 +124,11 @@ def check_answers_are_kept(facts: Facts, legal: LegalOutcomes) -> Iterator[Resul
     delivered: list[tuple[Call, Answered]] = []
     for index, event in facts.each(Answered):
         call = facts.calls[event.call]
+        delivers = call.ok and (event.question, event.value) in call.started.answers
         for earlier, first in delivered:
             changed = first.question == event.question and first.value != event.value
-            if changed and earlier.end < index and facts.raced_before(index):
+            # Of two racing answers that both succeed one is lost, whichever call ends first.
+            if changed and (delivers or earlier.end < index) and facts.raced_before(index):
                 yield Finding(
                     "lost-write",
                     "put_writes",
@@ -135,5 +137,5 @@ def check_answers_are_kept(facts: Facts, legal: LegalOutcomes) -> Iterator[Resul
                     f" which {earlier} gave with success",
                     observed=f"in {call} it received {shown(event.value)}",
                 )
-        if call.ok and (event.question, event.value) in call.started.answers:
+        if delivers:
             delivered.append((call, event))

@@ -92,6 +92,7 @@ def test_what_was_skipped_is_tried_once_the_app_turns_out_to_use_files(workers, 
             made.add(played.fingerprint)
             monkeypatch.setattr(evaluator.runner.pool, "locks_files", len(made) >= from_run)
 
+        monkeypatch.setattr(evaluator.runner.pool, "locks_files", False)
         evaluator.on_run = on_run
         list(Enumeration(evaluator, [Setup()], SMALL))
         return made

@@ -104,3 +104,14 @@ def test_an_accepted_answer_is_kept_through_a_race(kept, found):
     race = [resume(2, NAME, "Grace"), *named(3), killed(2)]
     made = history(asks(NAME), race, resume(4, AGE, 36), receives(4, NAME, kept), ok(4))
     assert said(check_answers_are_kept, made, FORM_MODEL) == found
+
+
+@pytest.mark.parametrize(
+    ("answer", "ending", "is_lost"),
+    [("Grace", ok, True), ("Ada", ok, False), ("Grace", refused, False)],
+)
+def test_two_racing_answers_cannot_both_succeed(answer, ending, is_lost):
+    first = [resume(2, NAME, "Ada"), *receives(2, NAME, "Ada")]
+    second = [resume(3, NAME, answer), *receives(3, NAME, answer), ending(3)]
+    made = history(asks(NAME), first, second, ok(2))
+    assert bool(said(check_answers_are_kept, made, FORM_MODEL)) == is_lost
