@@ -14,8 +14,8 @@ outcomes = runpy.run_path(Path(__file__).parents[1] / "tests/support/enumerating
 
 SEARCHES = [
     ("approval", "advisory-lock", "overlap", "preemptions=2"),
-    ("approval", "none", "overlap", "preemptions=1"),
     ("approval", "none", "overlap", "preemptions=2"),
+    ("approval", "none", "overlap", "preemptions=1"),
     ("approval", "none", "crash", "preemptions=0"),
     ("form", "advisory-lock", "overlap", "calls=3,preemptions=1"),
     ("chat", "none", "overlap", "calls=2,preemptions=1"),

@@ -15,7 +15,7 @@ from ratios import fuzz
 
 FOLDER = Path(__file__).resolve().parent
 APP = (f"{FOLDER}/agent_app.py:graph", "--input", json.dumps({"messages": ["Refund order 7."]}))
-TURNS = 3
+TURNS = 7
 
 
 def share() -> None:
