@@ -87,7 +87,8 @@ def judge(
     if raised & {order.other_error for order in orders}:  # It does so behind the first thread too.
         theirs = _without_stuck(theirs)
         their_values = []
-    if _is_shut_out(facts, other) or _is_shut_out(other, facts):
+    is_stuck = "stuck-thread" in _anomalies(certain + theirs)
+    if is_stuck and (_is_shut_out(facts, other) or _is_shut_out(other, facts)):
         unknown = Unknown("the app refuses one thread once the other has finished")
         certain, theirs = [*_without_stuck(certain), unknown], _without_stuck(theirs)
     is_plain = whole.is_orderly and not (whole.edits or whole.handleable or legal.unknowable)

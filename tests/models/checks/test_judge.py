@@ -1,8 +1,11 @@
+import pytest
+
 from support.histories import (
     AGE,
     FORM_MODEL,
     MAY_PAY,
     NAME,
+    ORDER,
     PAID,
     PAY_MODEL,
     UNPAID,
@@ -11,7 +14,9 @@ from support.histories import (
     history,
     ok,
     receives,
+    refused,
     resume,
+    start,
 )
 from thawline.models.checks import orders
 from thawline.models.history import Read, Stuck
@@ -56,3 +61,13 @@ def test_too_many_orders_is_a_doubt(monkeypatch):
 def test_one_patient_caller_leaves_no_orders_to_try(monkeypatch):
     monkeypatch.setattr(orders, "_STATES_MAX", 0)
     assert judge(SOUND, PAY_MODEL) == Judgement((), frozenset())
+
+
+@pytest.mark.parametrize("is_stuck", [True, False])
+def test_a_refusal_beside_a_second_thread_is_in_doubt_only_if_its_thread_is_stuck(is_stuck):
+    other = [start(2, "invoke", thread=1), ok(2), Read("b", ORDER, finished=True, thread=1)]
+    again = [resume(3, MAY_PAY, "yes"), refused(3)] + [Stuck("calls change nothing")] * is_stuck
+    made = history(asks(MAY_PAY), other[:2], again, other[2])
+    judgement = judge(made, PAY_MODEL, other_reference=PAY_MODEL)
+    assert any("refuses one thread" in reason for reason in judgement.unknowns) == is_stuck
+    assert "stuck-thread" not in {finding.anomaly for finding in judgement.findings}
