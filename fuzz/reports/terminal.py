@@ -99,7 +99,8 @@ class Terminal:
         limits = [f"{started.seconds:g} s"] if started.seconds is not None else []
         limits += [f"{started.runs} runs"] if started.runs is not None else []
         self._last_line_at = 0.0
-        budget = f"seed: {started.seed}; up to {' or '.join(limits)}"
+        end = f"up to {' or '.join(limits)}" if limits else "until the bounds are exhausted"
+        budget = f"seed: {started.seed}; {end}"
         if isinstance(plan, SaverPlan):
             self.say(f"Gating {plan.saver} ({budget})")
         else:

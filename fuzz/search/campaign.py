@@ -17,6 +17,7 @@ from thawline.fuzz.coverage.races import mark_of
 from thawline.fuzz.driver.testbed import Stopped, Testbed
 from thawline.fuzz.errors import Inconclusive, InternalError, SandboxLost, UsageError
 from thawline.fuzz.events import (
+    INTERRUPTED,
     OWN_FAULT,
     Advanced,
     Emit,
@@ -140,7 +141,8 @@ class Campaign:
 
     def run(self) -> Finished:
         testbed, limits, findings = self._evaluator.testbed, self._limits, self._findings
-        self._emit(SearchStarted(self._evaluator.plan, limits.seed, limits.seconds, limits.runs))
+        seconds = None if limits.bounds and limits.is_default else limits.seconds
+        self._emit(SearchStarted(self._evaluator.plan, limits.seed, seconds, limits.runs))
         testbed.deadline = math.inf if limits.is_default else self._budget.ends_at
         reason = doubt = ""
         try:
@@ -236,7 +238,7 @@ class Campaign:
                 return ""
         self._coverage.tested.add(EXHAUSTIVE)
         return (
-            f"exhausted {enumeration.bounds} in {counted(self._budget.runs, 'schedule')};"
+            f"exhausted {enumeration.bounds} in {counted(self._budget.runs, 'run')};"
             f" {enumeration.skipped} points were skipped as equivalent"
         )
 
@@ -321,7 +323,8 @@ class Campaign:
         exhausted = EXHAUSTIVE in self._coverage.tested
         if self._limits.bounds and not (exhausted or reason):
             reason = "it stopped before the bounds were exhausted"
-        end = self._findings.conclude(doubt, doubt or self._coverage.why_no_pass())
+        interrupted = INTERRUPTED * evaluator.testbed.interrupted
+        end = self._findings.conclude(doubt, doubt or interrupted or self._coverage.why_no_pass())
         return replace(
             end,
             reason=end.reason or reason,

@@ -11,7 +11,7 @@ from thawline.fuzz.apps import known_issues
 from thawline.fuzz.cases.case import Case
 from thawline.fuzz.cases.store import path_for
 from thawline.fuzz.driver.testbed import Stopped, Testbed
-from thawline.fuzz.events import INTERRUPTED, Advanced, Emit, Finished, Found, Notice, verdict_of
+from thawline.fuzz.events import Advanced, Emit, Finished, Found, Notice, verdict_of
 from thawline.fuzz.search.budget import Budget
 from thawline.fuzz.search.shrink.schedule import ScheduleShrinker
 from thawline.models.anomalies import ANOMALIES, Signature
@@ -184,8 +184,7 @@ class Findings:
 
     def conclude(self, doubt: str, why_no_pass: str | None) -> Finished:
         """The verdict, without the counts and the coverage."""
-        interrupted = self._testbed.interrupted
-        reason = why_no_pass or INTERRUPTED * interrupted
+        reason = why_no_pass or ""
         verdict = verdict_of(self.found.values(), reason)
         return Finished(
             verdict,
@@ -196,7 +195,7 @@ class Findings:
             findings=tuple(self.found.values()),
             shard=self._limits.shard.label,
             doubt=doubt,
-            interrupted=interrupted,
+            interrupted=self._testbed.interrupted,
         )
 
     def _note_doubt(self, doubt: str) -> None:

@@ -24,7 +24,7 @@ from thawline.models.values import Json
 
 FIRST_RUNS = Goal("search", "first runs")
 EXHAUSTIVE = Goal("search", "exhaustive")
-ENDED_FIRST = "the search ended first (see --time and --runs)"
+ENDED_FIRST = "the search ended first (see --time, --runs and --max-findings)"
 
 _STOPPED = Goal("connection", "connection")
 

@@ -40,7 +40,7 @@ def plot(
         for share in (0, 0.5, 1)
     ]
     return tag(
-        "svg.plot",
+        "svg.plot.one-scale" if one_scale else "svg.plot",
         axes,
         label("left", left, _LEFT, 12, "start"),
         label("right", right, _RIGHT, 12, "end"),
