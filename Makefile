@@ -16,7 +16,9 @@ SLOW = tests/fuzz/cli/test_tutorial.py tests/fuzz/worker/test_agents.py \
 	tests/guards/test_under_the_fuzzer.py tests/guards/test_weakened.py \
 	tests/fuzz/search/test_first_run.py tests/fuzz/search/test_wider_faults.py tests/fuzz/node \
 	tests/fuzz/search/test_guidance.py tests/fuzz/search/test_floor.py \
-	tests/fuzz/sandbox/test_systems.py
+	tests/fuzz/sandbox/test_systems.py tests/fuzz/sandbox/test_private_view.py \
+	tests/fuzz/sandbox/test_without_a_view.py tests/fuzz/cli/test_command.py \
+	tests/fuzz/search/test_conversations.py
 
 .PHONY: demo test test-slow lint
 
