@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from thawline.fuzz.driver import zygote_process
 
 _USE_WORKERS = ("demo", "fuzz", "gate", "replay")
-_INCONCLUSIVE = 3
+_INCONCLUSIVE = 3  # As in `EXIT_CODES`, whose import may be what was interrupted.
 
 
 def main() -> None:

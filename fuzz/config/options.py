@@ -45,15 +45,15 @@ class SearchOptions:
         is_split = self.jobs > 1 or self.shard is not None or self.cluster is not None
         if self.exhaustive and (is_split or target.app == GENERATED):
             raise UsageError("--exhaustive runs as one job, on one graph, not a drawn program")
-        is_javascript = javascript.is_javascript(target.app)
-        has_other_thread = is_users(target.app) and not is_javascript
+        offered = javascript.faults_for(target.app)
+        has_other_thread = is_users(target.app) and "other-thread" in offered
         faults = (
             "overlap" + ",other-thread" * has_other_thread if self.faults is None else self.faults
         )
         return Plan(
             target,
             "exactly-once" if self.contract is None else parsing.parse_contract(self.contract),
-            parsing.parse_faults(faults, javascript.faults_for(target.app)),
+            parsing.parse_faults(faults, offered),
             self.pgbouncer,
             tuple(self.skip),
             None if self.hang_time is None else parsing.parse_hang_time(self.hang_time),

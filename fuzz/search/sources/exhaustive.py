@@ -69,19 +69,32 @@ class Enumeration:
         here = self._visit(schedule, sleep_sets)
         yield here
         for rule, allowed in self._allowed(here, left).items():
-            if not self._reduces or rule not in ("freeze", "crash"):
-                for move, rest in allowed:
-                    yield from self._below(_extended(schedule, move), rest, sleep_sets)
+            if self._reduces and rule == "freeze":
+                yield from self._below_freezes(schedule, here, allowed, sleep_sets)
                 continue
-            own = SleepSet(self._conflicts, schedule)
-            for (move, rest), (before, gate) in zip(allowed, _steps_to(here, allowed), strict=True):
-                if rule == "freeze":
-                    own.move_on(before, gate)
-                    yield from self._below(_extended(schedule, move), rest, (*sleep_sets, own))
-                elif before and self._conflicts.leaves_no_trace(before, gate):
-                    self.skipped += 1
-                else:
-                    yield from self._below(_extended(schedule, move), rest, sleep_sets)
+            for move, rest in self._distinct_crashes(here, allowed) if rule == "crash" else allowed:
+                yield from self._below(_extended(schedule, move), rest, sleep_sets)
+
+    def _below_freezes(
+        self,
+        schedule: Schedule,
+        here: RunSummary,
+        allowed: list[tuple[Move, _Left]],
+        sleep_sets: tuple[SleepSet, ...],
+    ) -> Iterator[RunSummary]:
+        own = SleepSet(self._conflicts, schedule)
+        for (move, rest), (before, gate) in zip(allowed, _steps_to(here, allowed), strict=True):
+            own.move_on(before, gate)
+            yield from self._below(_extended(schedule, move), rest, (*sleep_sets, own))
+
+    def _distinct_crashes(
+        self, here: RunSummary, allowed: list[tuple[Move, _Left]]
+    ) -> Iterator[tuple[Move, _Left]]:
+        for (move, rest), (before, gate) in zip(allowed, _steps_to(here, allowed), strict=True):
+            if self._reduces and before and self._conflicts.leaves_no_trace(before, gate):
+                self.skipped += 1
+            else:
+                yield move, rest
 
     def _visit(self, schedule: Schedule, sleep_sets: tuple[SleepSet, ...]) -> RunSummary:
         for place, sleep_set in enumerate(sleep_sets):
